@@ -52,15 +52,15 @@ def _head(walker: Person, joints: Skeleton) -> list[Solid]:
 def _trunk(walker: Person, joints: Skeleton, cloth: float) -> list[Solid]:
     """Pelvis to waist, waist to chest, chest to neck, bust."""
     girth, width = walker.girth, walker.girth**0.6
-    seat = vector(0.066 * girth, walker.hips * width, 0.06) + cloth
-    waist = vector(0.061 * girth * walker.belly, 0.081 * width * walker.belly, 0.065) + cloth
+    seat = vector(0.069 * girth, walker.hips * width, 0.06) + cloth
+    waist = vector(0.067 * girth * walker.belly, 0.081 * width * walker.belly, 0.065) + cloth
     chest = vector(0.067 * girth, 0.92 * walker.shoulders, 0.07) + cloth
     belly = joints.waist + vector(0.005 + 0.04 * (walker.belly - 1), 0, 0)
-    bust = joints.chest + vector(0.028 * girth + walker.bust, 0, -0.008)
+    bust = joints.chest + vector(0.024 * girth + walker.bust, 0, -0.02)
     return [
         Solid(joints.pelvis + vector(-0.008, 0, 0.005), seat, belly, waist),
         Solid(belly, waist, joints.chest, chest),
-        Solid(joints.chest, chest, joints.neck + vector(-0.004, 0, -0.015), vector(0.043, 0.06, 0.025) + cloth),
+        Solid(joints.chest, chest, joints.neck + vector(-0.008, 0, -0.024), vector(0.043, 0.052, 0.028) + cloth),
         ellipsoid(bust, vector(0.037, 0.072, 0.04) + cloth),
     ]
 
@@ -70,7 +70,7 @@ def _arm(walker: Person, joints: Skeleton, side: int, cloth: float) -> list[Soli
     shoulder, elbow, wrist = joints.shoulder[side], joints.elbow[side], joints.wrist[side]
     upper, middle, cuff = walker.girth * np.array([0.028, 0.024, 0.016]) + 0.7 * cloth
     return [
-        Solid(joints.neck, 0.02 + cloth, shoulder, upper),
+        Solid(joints.neck, 0.017 + 0.7 * cloth, shoulder, upper),
         Solid(shoulder, upper, elbow, middle),
         Solid(elbow, middle, wrist, cuff),
         Solid(wrist, 0.016, joints.fingers[side], (0.021, 0.014, 0.022)),
@@ -81,9 +81,8 @@ def _leg(walker: Person, joints: Skeleton, side: int) -> list[Solid]:
     """Thigh, upper and lower calf, instep, sole, toes."""
     knee, ankle, heel, ball = joints.knee[side], joints.ankle[side], joints.heel[side], joints.ball[side]
     # Trousers hang straight, so their looseness shows most at the ankle.
-    thigh, kneecap, muscle, hem = walker.girth * np.array([0.054, 0.034, 0.033, 0.02]) + walker.looseness * np.array(
-        [0.7, 0.9, 0.9, 1.4]
-    )
+    trousers = walker.looseness * np.array([0.7, 0.9, 0.9, 1.3])
+    thigh, kneecap, muscle, hem = walker.girth * np.array([0.054, 0.035, 0.034, 0.021]) + trousers
     calf = 0.68 * knee + 0.32 * ankle + vector(-0.005, 0, 0)
     forefoot = (0.024, 0.028, BALL_RADIUS)
     return [
@@ -105,15 +104,15 @@ def _bag(walker: Person, joints: Skeleton) -> list[Solid]:
         return [Solid(joints.chest + behind, top, joints.waist + 1.15 * behind, bottom)]
     if walker.bag == "shoulder bag":
         strap = joints.shoulder[hand]
-        centre = joints.pelvis + vector(-0.05, side * (walker.hips * walker.girth + 0.03), 0.035)
+        centre = joints.pelvis + vector(-0.075, side * (walker.hips * walker.girth + 0.025), -0.005)
     else:
         strap = joints.fingers[hand]
-        centre = strap + vector(0, 0.018 * side, -0.085 * size)
-    # Two upright rolls and two level ones make a box with rounded corners.
-    along, up, radii = size * vector(0.055, 0, 0), size * vector(0, 0, 0.035), size * vector(0.035, 0.034, 0.04)
+        centre = strap + vector(0, 0.018 * side, -0.095 * size)
+    # Four rolls and the strap's wide end make a box with rounded corners.
+    along, up, radii = size * vector(0.07, 0, 0), size * vector(0, 0, 0.04), size * vector(0.035, 0.034, 0.04)
     corners = [centre + along + up, centre + along - up, centre - along - up, centre - along + up]
     sides = [Solid(corners[index - 1], radii, corners[index], radii) for index in range(4)]
-    return [*sides, Solid(strap, 0.007, centre, (0.035, 0.01, 0.03))]
+    return [*sides, Solid(strap, 0.007, centre, (0.05, 0.01, 0.03))]
 
 
 def _coat(walker: Person, joints: Skeleton, cloth: float) -> list[Solid]:

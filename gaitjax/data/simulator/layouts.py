@@ -62,6 +62,8 @@ def write(
             raise InputError(f"The layout {layout!r} has room for one {field}, not {len(values)}. Give only one.")
     occasions = {sequence: _condition_and_take(sequence) for sequence in sequences}
 
+    if root.exists() and not (root / MARKER).exists() and (root.is_file() or any(root.iterdir())):
+        raise InputError(f"{root} holds files that are not simulated. Write simulated walkers to an empty folder.")
     root.mkdir(parents=True, exist_ok=True)
     (root / MARKER).touch()
     for number, sequence, view in product(range(people), sequences, views):
@@ -101,7 +103,7 @@ def _save_frames(path: Path, silhouettes: np.ndarray) -> None:
 
 
 def _save_gei(path: Path, silhouettes: np.ndarray) -> None:
-    energy = np.asarray(images.gei(*images.align(silhouettes, size=128)))
+    energy: np.ndarray = np.asarray(images.gei(*images.align(silhouettes, size=128)))
     Image.fromarray(np.round(255 * energy[:, 20:108]).astype(np.uint8)).save(path)
 
 

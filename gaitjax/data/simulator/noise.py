@@ -1,7 +1,7 @@
 """What background subtraction gets wrong. Each function draws frame by frame, so a longer walk starts the same."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from gaitjax.data.simulator.body import Solid, ellipsoid
 from gaitjax.data.simulator.skeleton import Skeleton, vector
@@ -14,7 +14,7 @@ _LOST_SHARE = 0.004
 def shadows(joints: Skeleton, random: np.random.Generator) -> list[Solid]:
     """A dark patch on the floor under each foot, which fades as the foot rises."""
     strength = random.uniform(0.2, 1.0)
-    cast = vector(*random.uniform(-0.02, 0.02, 2), 0)
+    cast = random.uniform(-0.02, 0.02, 3) * vector(1, 1, 0)
     flicker = random.uniform(0.6, 1.2, (len(joints.pelvis), 2)).T
     nearness = np.clip(2 - 40 * np.minimum(joints.heel[..., 2], joints.ball[..., 2]), 0, 1)
     radii = (strength * flicker * nearness)[..., None] * vector(0.07, 0.045, 0.006)
@@ -44,11 +44,11 @@ def holes(joints: Skeleton, random: np.random.Generator) -> list[Solid]:
 
 def ragged_edges(frames: int, height: int, random: np.random.Generator) -> Float[np.ndarray, "time 2 height"]:
     """How far the left and the right edges stray outward on each row, in statures."""
-    roughness, swelling = random.uniform(0.002, 0.0045), random.uniform(-0.001, 0.003)
+    roughness, swelling = random.uniform(0.001, 0.003), random.uniform(0.001, 0.005)
     white = random.standard_normal((frames, 2, height + 2), dtype=np.float32)
     return swelling + roughness * (white[..., :-2] + white[..., 1:-1] + white[..., 2:]) / 3**0.5
 
 
-def lost_frames(frames: int, random: np.random.Generator) -> Bool[np.ndarray, " time"]:
-    """Frames in which nobody is found."""
+def lost_frames(frames: int, random: np.random.Generator) -> np.ndarray:
+    """True for each frame in which nobody is found."""
     return random.random(frames) < _LOST_SHARE

@@ -100,7 +100,7 @@ def person(seed: int, number: int) -> Person:
     maturity = float(np.interp(body_age, (10, 17), (0, 1)))
     manly = -maturity if female else maturity
     tall = around(0, 0.035)
-    weight = float(np.exp(around(0, 0.075)))
+    weight = float(np.exp(around(0, 0.09)))
     long_hair = random.random() < (np.interp(age, (35, 65), (0.7, 0.2)) if female else 0.04)
     return Person(
         age=age,
@@ -108,16 +108,16 @@ def person(seed: int, number: int) -> Person:
         stature=usual["stature"] * (1 + 0.04 * manly + tall),
         head=usual["head"] * around(1 - 0.01 * manly - 0.6 * tall, 0.03),
         leg=usual["leg"] * around(1 + 0.004 * manly + 0.15 * tall, 0.02),
-        arm=around(0.17 + 0.3 * usual["leg"] + 0.003 * manly, 0.008),
-        shoulders=around(0.097 + 0.005 * manly, 0.004) * weight**0.4,
+        arm=around(0.16 + 0.3 * usual["leg"] + 0.003 * manly, 0.008),
+        shoulders=around(0.093 + 0.005 * manly, 0.004) * weight**0.4,
         hips=around(0.095 - 0.005 * manly, 0.004),
         girth=usual["girth"] * weight * (1 + 0.015 * manly),
         belly=usual["belly"] * around(1 + 0.035 * manly, 0.04) * weight**0.5,
         bust=around(0.016, 0.005) * maturity * female,
         hair_length=random.uniform(0.35, 1.0) if long_hair else random.uniform(0.0, 0.25 if female else 0.1),
         hair_volume=around(1.08 if female else 1.04, 0.03),
-        looseness=random.uniform(0.001, 0.009),
-        lean=around(1.5 + 0.2 * usual["stoop"], 1.8),
+        looseness=random.uniform(0.001, 0.014),
+        lean=around(-0.7 + 0.3 * usual["stoop"], 1.8),
         stoop=around(usual["stoop"], 2.5 + 0.25 * usual["stoop"]),
         cadence=usual["cadence"] * around(1 - 0.022 * manly - 0.5 * tall, 0.05),
         stride=usual["stride"] * around(1, 0.07),
@@ -125,7 +125,7 @@ def person(seed: int, number: int) -> Person:
         crouch=around(usual["crouch"], 2.0),
         step_width=around(usual["step_width"] + 0.004 * manly, 0.005),
         toe_out=around(7 + 2 * manly, 4),
-        arm_swing=usual["arm_swing"] * float(np.exp(around(0, 0.28))),
+        arm_swing=usual["arm_swing"] * float(np.exp(around(-0.08, 0.25))),
         arm_bias=around(0.04, 0.13),
         arm_spread=around(6.5 + manly + 14 * (usual["girth"] - 1), 1.6),
         elbow=around(usual["elbow"], 5),

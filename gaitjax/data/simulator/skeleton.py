@@ -4,7 +4,7 @@ The walker stays in place, as on a treadmill. Axes are (forward, left, up), the 
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -12,8 +12,8 @@ from scipy.interpolate import CubicSpline
 
 from gaitjax.data.simulator.people import Person
 
-Points = Float[np.ndarray, "time 3"]
-Pairs = Float[np.ndarray, "2 time 3"]
+Points: TypeAlias = Float[np.ndarray, "time 3"]
+Pairs: TypeAlias = Float[np.ndarray, "2 time 3"]
 
 ANKLE_HEIGHT = 0.045
 HEEL_RADIUS, BALL_RADIUS, TOE_RADIUS = 0.022, 0.018, 0.012
@@ -23,9 +23,9 @@ _SIDES = np.array([[1.0], [-1.0]])  # left, right
 _LEG_ANGLES = CubicSpline(
     np.linspace(0, 1, 21),
     [
-        (23, 22, 20, 16.5, 12, 6.5, 1, -4, -9, -13.5, -17, -17, -12, -3, 7, 15, 21, 24.5, 25, 24, 23),  # thigh forward
-        (3, 10, 16, 18, 16, 13, 10, 7.5, 6.5, 8, 13, 23, 38, 53, 62, 62, 53, 37, 17, 4, 3),  # knee bent
-        (20, 9, 1, 0, 0, 0, 0, -1, -4, -10, -21, -39, -60, -68, -61, -46, -28, -9, 9, 20, 20),  # toes raised
+        (23, 22, 20, 16.5, 12, 6.5, 1, -4, -9, -13, -16, -16, -11, -2, 8, 16, 22, 25, 25, 24, 23),  # thigh forward
+        (3, 10, 16, 18, 16, 13, 10, 7.5, 6, 7, 11, 20, 34, 49, 58, 59, 51, 36, 17, 4, 3),  # knee bent
+        (20, 9, 1, 0, 0, 0, 0, -1, -4, -10, -21, -37, -55, -63, -56, -42, -26, -9, 9, 20, 20),  # toes raised
     ],
     axis=1,
     bc_type="periodic",
@@ -94,9 +94,9 @@ def pose(walker: Person, random: np.random.Generator, frames: int, *, loaded_sid
     lean = walker.lean + 0.7 * np.cos(2 * turn[0] - 1) + 0.4 * nod
     waist = pelvis + 0.36 * trunk * _rising(lean)
     chest = waist + 0.36 * trunk * _rising(lean - 5 + 0.5 * walker.stoop)
-    neck = chest + 0.28 * trunk * _rising(lean + 1.6 * walker.stoop)
-    head = neck + 0.74 * walker.head * _rising(lean + 9 + 1.7 * walker.stoop + 2 * nod)
-    shoulder = neck + walker.shoulders * vector(-0.8 * twist - 0.04, _SIDES, -0.36)
+    neck = chest + 0.28 * trunk * _rising(lean + 1.4 * walker.stoop)
+    head = neck + 0.74 * walker.head * _rising(lean + 10 + 1.1 * walker.stoop + 2 * nod)
+    shoulder = neck + walker.shoulders * vector(-0.8 * twist - 0.04, _SIDES, -0.55)
     freedom = np.where(loaded_side == _SIDES, 0.25, 1.0) * (1 + walker.arm_bias * _SIDES) * (1 + 0.1 * swing)
     elbow, wrist, fingers = _arms(walker, shoulder, turn, walker.arm_swing * freedom)
 
@@ -130,8 +130,8 @@ def _legs(walker: Person, hip: Pairs, phase: np.ndarray, stride: np.ndarray) -> 
 
 def _arms(walker: Person, shoulder: Pairs, turn: np.ndarray, swing: np.ndarray) -> tuple[Pairs, ...]:
     """Elbows, wrists and fingers. Each arm swings against the leg on its side, and bends as it comes forward."""
-    upper = -4 - 0.9 * swing * np.cos(turn)
-    lower = upper + walker.elbow + 0.65 * swing * (0.7 - np.cos(turn - 0.35))
+    upper = -5 - 0.9 * swing * np.cos(turn)
+    lower = upper + walker.elbow + 0.6 * swing * (0.5 - np.cos(turn - 0.35))
     outward = np.radians(walker.arm_spread) * _SIDES
     elbow = shoulder + 0.55 * walker.arm * _hanging(upper, 1.3 * outward)
     wrist = elbow + 0.45 * walker.arm * _hanging(lower, _SIDES * (0.07 - 0.003 * lower))
