@@ -5,6 +5,6 @@ from gaitjax.data.simulator.people import Person, person
 from gaitjax.data.simulator.walks import walk
 
 # Keys the cache of prepared data: raise it whenever any frame or label would change.
-VERSION: int = 2
+VERSION: int = 3
 
 __all__ = ["MARKER", "VERSION", "Person", "person", "walk", "write"]
