@@ -1,6 +1,7 @@
 """What the stages that work on feature rows ask of their input."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -59,15 +60,18 @@ def check_classes(y: Int[np.ndarray, " rows"], noun: str = "class") -> None:
         raise InputError(f"The training rows hold {held}. Give examples of at least two.")
 
 
-def labelled(train: Examples, validation: Examples) -> tuple[Examples, Examples]:
-    """Both sets with flat float32 rows, after every check that a supervised stage needs."""
+def labelled(train: Examples, validation: Examples, prepare: Callable = features) -> tuple[Examples, Examples]:
+    """Both sets with flat float32 rows, after every check that a supervised stage needs.
+
+    A stage that converts a block at a time passes `prepare=flat_rows`.
+    """
     check_labels(train)
     check_labels(validation)
     check_classes(train.y)
-    train = train._replace(x=features(train.x), y=np.asarray(train.y), subjects=np.asarray(train.subjects))
+    train = train._replace(x=prepare(train.x), y=np.asarray(train.y), subjects=np.asarray(train.subjects))
     if not len(validation.y):
         return train, train.take(slice(0))
-    x = features(validation.x, train.x.shape[1])
+    x = prepare(validation.x, train.x.shape[1])
     return train, validation._replace(x=x, y=np.asarray(validation.y), subjects=np.asarray(validation.subjects))
 
 
@@ -77,7 +81,15 @@ def check_choice(name: str, value: Any, choices: Any) -> None:
         raise InputError(f"{name}={value!r} is unknown. Choose from {', '.join(map(repr, choices))}.")
 
 
+def check_positive(name: str, value: Any, whole: bool = False) -> None:
+    """A setting is None, a positive number or a list of them. With `whole`, it is one positive integer."""
+    values = np.asarray(1 if value is None and not whole else value)
+    fits = values.dtype.kind in "iu" and not values.ndim if whole else values.dtype.kind in "iuf" and values.size
+    if not fits or not all(0 < number < np.inf for number in values.flat):
+        raise InputError(f"{name}={value!r} must be a positive {'whole ' if whole else ''}number.")
+
+
 def check_factorised(solution: Any, remedy: str) -> None:
     """JAX's Cholesky factorisation fails by returning NaN, which `argmax` would turn into an answer."""
-    if not np.isfinite(solution).all():
+    if not np.isfinite(np.asarray(solution)).all():
         raise InputError(f"The factorisation failed: the matrix is singular or overflows in float32. {remedy}")
