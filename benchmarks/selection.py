@@ -1,0 +1,158 @@
+"""Feature selection beside mealpy with scikit-learn's k-NN, and ENGMwCE's scores beside `mutual_info_score`.
+
+    python benchmarks/selection.py casia_b_gei.npz
+
+The task is walking condition. Both sides minimise 0.99 x the 1-NN error + 0.01 x the share selected on the same
+rows of people 001-074, and are then scored on all walks of people 075-124. Every run of gaitjax compiles afresh.
+"""
+
+import argparse
+import itertools
+import math
+import time
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from features import CONDITIONS, LAST_TRAINING_SUBJECT, casia_b_features
+from mealpy import MFO, MRFO, FloatVar
+from sklearn.metrics import mutual_info_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from gaitjax import search
+from gaitjax.stage import Examples
+from gaitjax.stages.checks import labelled
+from gaitjax.stages.engmwce import class_information, quantile_bins
+from gaitjax.stages.fitness import knn_errors, references_and_queries
+from gaitjax.stages.selection import subset_cost, swarm_selection
+
+POPULATION = 30
+LAST_REFERENCE_SUBJECT = 50
+PEERS = {"mfo": MFO.OriginalMFO, "mrfo": MRFO.OriginalMRFO}
+
+
+class Size(NamedTuple):
+    references: int
+    queries: int
+    columns: int
+    iterations: int
+
+
+SIZES = {"small": Size(600, 300, 256, 100), "large": Size(2000, 1000, 1792, 50)}
+
+
+class Run(NamedTuple):
+    seconds: float
+    mask: np.ndarray
+    cost: float
+    seconds_to_best: float = math.nan
+
+
+def split(path: str, size: Size, seed: int) -> tuple[Examples, Examples, Examples]:
+    """Rows to match against, rows of other people to search on, and every row of the test people."""
+    data, random = casia_b_features(path, size.columns), np.random.default_rng(seed)
+    rows = Examples(data.x, data.condition, data.subject, len(CONDITIONS))
+    part = np.digitize(data.subject, [LAST_REFERENCE_SUBJECT, LAST_TRAINING_SUBJECT], right=True)
+    train = rows.take(random.choice(np.flatnonzero(part == 0), size.references, replace=False))
+    validation = rows.take(random.choice(np.flatnonzero(part == 1), size.queries, replace=False))
+    return train, validation, rows.take(part == 2)
+
+
+def accuracy(mask: np.ndarray, train: Examples, test: Examples) -> float:
+    return np.mean(KNeighborsClassifier(1).fit(train.x[:, mask], train.y).predict(test.x[:, mask]) == test.y)
+
+
+def cost(mask: np.ndarray, train: Examples, validation: Examples) -> float:
+    return 0.99 * (1 - accuracy(mask, train, validation)) + 0.01 * mask.mean() if mask.any() else 1.0
+
+
+def run_peer(algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int) -> Run:
+    width = train.x.shape[1]
+    problem = {
+        "obj_func": lambda point: cost(point > 0.5, train, validation),
+        "bounds": FloatVar(lb=[0.0] * width, ub=[1.0] * width),
+        "minmax": "min",
+        "log_to": None,
+    }
+    start = time.perf_counter()
+    model = PEERS[algorithm](epoch=iterations, pop_size=POPULATION)
+    best = model.solve(problem, seed=seed)
+    seconds, history = time.perf_counter() - start, model.history
+    after_best = sum(history.list_epoch_time[np.argmin(history.list_global_best_fit) + 1 :])
+    return Run(seconds, best.solution > 0.5, best.target.fitness, seconds - after_best)
+
+
+def run_ours(algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int) -> Run:
+    jax.clear_caches()
+    start = time.perf_counter()
+    stage = swarm_selection(algorithm=algorithm, population=POPULATION, iterations=iterations)
+    state = stage.fit(jax.random.key(seed), train, validation)
+    return Run(time.perf_counter() - start, state["mask"], float(state["curve"][-1]))
+
+
+def time_to_reach(
+    target: float, algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int
+) -> float:
+    """The same search again, stopped when it is as good as `target`. Infinity if it never is."""
+    jax.clear_caches()
+    start, key = time.perf_counter(), jax.random.key(seed)
+    cost_of = subset_cost(knn_errors(*references_and_queries(key, *labelled(train, validation)), 1), 0.01)
+    swarm = search.swarm(algorithm, train.x.shape[1], population=POPULATION, iterations=iterations)
+    for _, info in search.iterate(key, swarm, lambda points, ceilings: cost_of(points > 0.5, ceilings)):
+        if float(info.best_cost) <= target:
+            return time.perf_counter() - start
+    return math.inf
+
+
+def compare_searches(name: str, algorithm: str, path: str, seed: int) -> str:
+    train, validation, test = split(path, SIZES[name], seed)
+    task = algorithm, SIZES[name].iterations, train, validation, seed
+    ours, peer = run_ours(*task), run_peer(*task)
+    reached = time_to_reach(peer.cost, *task)
+    # One query may change sides between float32 here and scikit-learn's float64.
+    np.testing.assert_allclose(ours.cost, cost(ours.mask, train, validation), atol=1 / len(validation.y))
+    accuracies = (accuracy(mask, train, test) for mask in (peer.mask, ours.mask, np.ones_like(ours.mask)))
+    return (
+        f"| {name} | {algorithm} | {seed} | {peer.seconds:.1f} | {ours.seconds:.2f} "
+        f"| {peer.seconds / ours.seconds:.1f}x | {reached:.2f} "
+        f"| {peer.seconds / reached:.1f}x | {peer.seconds_to_best / reached:.1f}x "
+        f"| {peer.cost:.4f} / {ours.cost:.4f} | {' / '.join(f'{value:.1%}' for value in accuracies)} |"
+    )
+
+
+def compare_scores(name: str, path: str) -> str:
+    """The peer is handed the bins ready made; gaitjax's time includes making them."""
+    train = split(path, SIZES[name], 0)[0]
+    start = time.perf_counter()
+    ours = class_information(binned := quantile_bins(train.x, 8), train.y)
+    middle = time.perf_counter()
+    peer = [[mutual_info_score(feature, train.y == label) for label in range(train.classes)] for feature in binned]
+    end = time.perf_counter()
+    np.testing.assert_allclose(ours * np.log(2), peer, atol=1e-9)
+    return f"| {name} | {end - middle:.2f} | {middle - start:.4f} | {(end - middle) / (middle - start):.0f}x |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("path", help="CASIA-B's gait energy images")
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--algorithms", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    arguments = parser.parse_args()
+    for name in arguments.sizes:
+        print("{}: {} + {} rows, {} columns, {} iterations of {}\n".format(name, *SIZES[name], POPULATION))
+    print(
+        "| size | search | seed | mealpy, s | gaitjax, s | speed-up | to mealpy's final cost, s "
+        "| against its whole run | against its last improvement "
+        "| cost: mealpy / gaitjax | test accuracy: mealpy / gaitjax / all features |"
+    )
+    print("|---" * 11 + "|")
+    for name, algorithm, seed in itertools.product(arguments.sizes, arguments.algorithms, arguments.seeds):
+        print(compare_searches(name, algorithm, arguments.path, seed), flush=True)
+    print("\n| ENGMwCE scores | mutual_info_score, s | gaitjax, s | speed-up |\n|---|---|---|---|")
+    for name in arguments.sizes:
+        print(compare_scores(name, arguments.path), flush=True)
+
+
+if __name__ == "__main__":
+    main()
