@@ -64,7 +64,7 @@ def assert_equals_a_plain_loop(matcher, distance, gallery, probes):
 @pytest.mark.usefixtures("form")
 @pytest.mark.parametrize("metric", DISTANCES)
 def test_equals_a_plain_loop_with_absent_walks(metric, monkeypatch):
-    monkeypatch.setattr(identification, "block_rows", lambda width: 14)
+    monkeypatch.setattr(identification, "block_rows", lambda width: 28)
     gallery, probes = walks(0, views=(0, 18)), walks(1, people=13, kept=0.72)
     summary, nearest = assert_equals_a_plain_loop(by_distance(metric), DISTANCES[metric], gallery, probes)
     assert_array_equal(summary.top_match, nearest)

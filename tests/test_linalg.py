@@ -28,9 +28,9 @@ def test_products_and_solves_in_every_layout(layout):
     assert np.isnan(linalg.ridge_solve(-gram, layout(b), 1.0)).all()
 
 
-@pytest.mark.parametrize(("steps", "factorisations"), [(blas.PATH_STEPS, range(1, 2)), (3, range(5, 12))])
-def test_the_path_from_one_factorisation_equals_one_for_each_ridge(monkeypatch, steps, factorisations):
-    x, ridges, calls, cholesky = normal(400, 8), np.logspace(-2, 1.5, 10, dtype=np.float32), [], blas.cholesky
+@pytest.mark.parametrize(("steps", "factorisations"), [(blas.PATH_STEPS, range(2, 3)), (3, range(5, 13))])
+def test_the_path_from_shared_factorisations_equals_one_for_each_ridge(monkeypatch, steps, factorisations):
+    x, ridges, calls, cholesky = normal(400, 8), np.logspace(-2, 2.5, 10, dtype=np.float32), [], blas.cholesky
     gram, targets = kernel_matrix(x, x, gamma=0.1), np.c_[x[:, :2] > 0, np.zeros(400)].astype(np.float32)
     monkeypatch.setattr(blas, "PATH_STEPS", steps)
     monkeypatch.setattr(blas, "cholesky", lambda *arguments: calls.append(1) or cholesky(*arguments))
@@ -39,7 +39,7 @@ def test_the_path_from_one_factorisation_equals_one_for_each_ridge(monkeypatch, 
         linalg.ridge_path(jnp.asarray(gram), targets, ridges),
     )
     assert len(calls) in factorisations
-    assert_allclose(np.tensordot(gram, fast, 1), np.tensordot(gram, plain, 1), atol=2e-3)
+    assert_allclose(np.tensordot(gram, fast, 1), np.tensordot(gram, plain, 1), atol=5e-3)
 
 
 def test_kelm_scores_work_under_vmap():

@@ -94,7 +94,7 @@ def cross_view(matcher: Matcher, gallery: Walks, probes: Walks) -> Matches:
         own = _own_candidates(candidates, probes.subjects)
         blocks = [
             _tally(distances(_rows(probes.x, span)), candidates, own[span], probes.subjects[span], sampled, random)
-            for span in spans(count, 2 * block_rows(len(candidates)))
+            for span in spans(count, block_rows(len(candidates)))
         ]
         by_view.append([np.concatenate(field) for field in zip(*blocks, strict=True)])
     return Matches(views, probes.views, *(_stacked(field) for field in zip(*by_view, strict=True)))

@@ -7,8 +7,13 @@ copy, and the idle threads of one spin while the other works.
 import numpy as np
 from scipy.linalg import blas, lapack
 
-PATH_TOLERANCE = 1e-4
-PATH_STEPS = 100
+PATH_SPAN = 200
+"""Ridges within this factor of each other share a factorisation."""
+
+PATH_TOLERANCE = 1e-3
+"""The residual over the target: close enough to choose a ridge by."""
+
+PATH_STEPS = 40
 
 
 def _transpose_of(a: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -29,9 +34,9 @@ def lower_scatter(x: np.ndarray) -> np.ndarray:
     return blas.ssyrk(1, array, trans=turn).T
 
 
-def cholesky(gram: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:
+def cholesky(gram: np.ndarray, ridge: float | np.ndarray, overwrite: bool = False) -> np.ndarray:
     """The lower factor of gram + diag(ridge), or NaN."""
-    matrix = np.array(gram, np.float32, order="C")
+    matrix = np.array(gram, np.float32, order="C", copy=None if overwrite else True)
     matrix.flat[:: len(matrix) + 1] += ridge
     factor, failed = lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
     if failed or not np.isfinite(factor.diagonal()).all():
@@ -48,13 +53,15 @@ def _cholesky_solve(factor: np.ndarray, b: np.ndarray) -> np.ndarray:
     return lapack.spotrs(factor.T, b)[0]
 
 
-def ridge_solve(gram: np.ndarray, targets: np.ndarray, ridge: float | np.ndarray) -> np.ndarray:
+def ridge_solve(
+    gram: np.ndarray, targets: np.ndarray, ridge: float | np.ndarray, overwrite: bool = False
+) -> np.ndarray:
     """(gram + diag(ridge))^-1 targets, or NaN."""
-    return _cholesky_solve(cholesky(gram, ridge), targets)
+    return _cholesky_solve(cholesky(gram, ridge, overwrite), targets)
 
 
 def ridge_path(gram: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> np.ndarray:
-    """The solution for each ridge, from one factorisation where that is cheaper than one each.
+    """The solution for each ridge, from one factorisation a band of ridges where that is cheaper than one each.
 
     With M = (gram + pivot I)^-1, (gram + ridge I)^-1 = M (I + (ridge - pivot) M)^-1. The bracket is well
     conditioned, and has the same Krylov space for every ridge, so one Lanczos run solves them all.
@@ -62,12 +69,14 @@ def ridge_path(gram: np.ndarray, targets: np.ndarray, ridges: np.ndarray) -> np.
     size, outputs = targets.shape
     solutions = np.empty((size, len(ridges), outputs), np.float32)
     solved = np.zeros(len(ridges), bool)
-    # A factorisation costs size^3 / 3, and each of some 40 steps 2 size^2 a column, for at least 12 columns.
-    if (len(ridges) - 1) * size / 3 > 80 * max(outputs, 12):
-        pivot = np.sqrt(ridges.min() * ridges.max())
-        factor = cholesky(gram, pivot)
-        inner, solved = _shifted_lanczos(factor, targets, (ridges - pivot).astype(np.float32))
-        solutions[:] = _cholesky_solve(factor, inner.reshape(-1, size).T).reshape(solutions.shape)
+    bands = np.log(ridges / ridges.min()) // np.log(PATH_SPAN)
+    for band in (np.flatnonzero(bands == each) for each in np.unique(bands)):
+        # A factorisation costs size^3 / 3, and each of some 15 steps 2 size^2 a column, for at least 16 columns.
+        if (len(band) - 1) * size / 3 > 30 * max(outputs, 16):
+            pivot = np.sqrt(ridges[band].min()) * np.sqrt(ridges[band].max())
+            factor = cholesky(gram, pivot)
+            inner, solved[band] = _shifted_lanczos(factor, targets, (ridges[band] - pivot).astype(np.float32))
+            solutions[:, band] = _cholesky_solve(factor, inner.reshape(-1, size).T).reshape(size, -1, outputs)
     for index in np.flatnonzero(~solved):
         solutions[:, index] = ridge_solve(gram, targets, ridges[index])
     return solutions

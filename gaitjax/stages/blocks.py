@@ -18,7 +18,7 @@ SUMMED_ROWS = 4096
 
 def block_rows(width: int) -> int:
     """How many rows of this width stay in the CPU's cache, or keep an accelerator busy."""
-    return max(256, (2**26 if linalg.accelerated() else 2**20) // width)
+    return max(512, (2**26 if linalg.accelerated() else 2**20) // width)
 
 
 def spans(count: int, size: int) -> Iterator[slice]:
@@ -61,6 +61,6 @@ def lower_pairs(pairwise: Callable[[slice, slice], Any], count: int) -> Float[Ar
     if linalg.accelerated():
         return pairwise(slice(None), slice(None))
     matrix = np.zeros((count, count), np.float32)
-    for span in spans(count, 256):
+    for span in spans(count, max(256, count // 12)):
         matrix[span, : span.stop] = pairwise(span, slice(span.stop))
     return matrix

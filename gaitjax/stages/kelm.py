@@ -17,6 +17,7 @@ from gaitjax.stages.classifier import ClassWeight, Rows, all_classes, check_clas
 from gaitjax.stages.linalg import (
     cholesky,
     compiled,
+    in_place,
     inner,
     matmul,
     namespace,
@@ -51,7 +52,7 @@ def kernel_matrix(
         exponents = squared_distances(a, b)
         exponents *= -gamma
         # Below this the factorisation's products would be subnormal, which a CPU computes very slowly.
-        return namespace(exponents).exp(exponents.clip(-20))
+        return in_place("exp", in_place("maximum", exponents, -20))
     if kernel == "linear":
         return inner(a, b)
     base = power = gamma * inner(a, b) + offset

@@ -51,6 +51,11 @@ def compiled(*static: str, host: Callable | None = None) -> Callable[[Callable],
     return decorate
 
 
+def in_place(name: str, x: Any, *operands: Any) -> Any:
+    """An elementwise function that reuses a NumPy array's memory, as XLA would by fusing."""
+    return getattr(np, name)(x, *operands, out=x) if isinstance(x, np.ndarray) else getattr(jnp, name)(x, *operands)
+
+
 @compiled(host=blas.matmul)
 def matmul(a: Float[ArrayLike, "rows inner"], b: Float[ArrayLike, "inner columns"]) -> Float[Array, "rows columns"]:
     """`a @ b`, without the rounding that accelerators apply by default."""
@@ -82,7 +87,7 @@ def squared_distances(
     distances = inner(-2 * a, b)
     distances += squared_norms(a)[:, None]
     distances += squared_norms(b)
-    return namespace(distances).maximum(distances, 0)
+    return in_place("maximum", distances, 0)
 
 
 @compiled()
@@ -106,11 +111,17 @@ def triangular_solve(
     return jax.scipy.linalg.solve_triangular(factor, b, trans=int(transposed), lower=True)
 
 
-@compiled(host=blas.ridge_solve)
+@compiled("overwrite", host=blas.ridge_solve)
 def ridge_solve(
-    gram: Float[Array, "size size"], targets: Float[Array, "size outputs"], ridge: Float[ArrayLike, "*#size"]
+    gram: Float[Array, "size size"],
+    targets: Float[Array, "size outputs"],
+    ridge: Float[ArrayLike, "*#size"],
+    overwrite: bool = False,
 ) -> Float[Array, "size outputs"]:
-    """(gram + diag(ridge))^-1 targets. It is NaN on failure: pass it to `checks.check_factorised`."""
+    """(gram + diag(ridge))^-1 targets. It is NaN on failure: pass it to `checks.check_factorised`.
+
+    With `overwrite`, a NumPy `gram` is spent in place of a copy.
+    """
     return jax.scipy.linalg.cho_solve((cholesky(jnp.asarray(gram), ridge), True), targets)
 
 

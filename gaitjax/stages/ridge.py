@@ -74,7 +74,7 @@ def fit_ridge(
     system = build(data.everything, row_weights(data.everything, class_weight, data), **setting)
     if strength is None:
         strength = _absolute(DEFAULT_RELATIVE_C, system, data.everything)[0]
-    solution = ridge_solve(system.gram, system.right, np.float32(1 / strength))
+    solution = ridge_solve(system.gram, system.right, np.float32(1 / strength), overwrite=True)
     check_factorised(solution, REMEDY)
     journal.record(C=float(strength), tuned=bool(tuned), **setting)
     return {**system.state(solution), "columns": data.columns}
