@@ -4,6 +4,7 @@
 
 The task is walking condition. Both sides minimise 0.99 x the 1-NN error + 0.01 x the share selected on the same
 rows of people 001-074, and are then scored on all walks of people 075-124. Every run of gaitjax compiles afresh.
+The time to reach mealpy's final cost is set against its whole run and, in brackets, the time it took to get there.
 """
 
 import argparse
@@ -92,8 +93,8 @@ def run_ours(algorithm: str, iterations: int, train: Examples, validation: Examp
 
 def time_to_reach(
     target: float, algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int
-) -> float:
-    """The same search again, stopped when it is as good as `target`. Infinity if it never is."""
+) -> float | None:
+    """The seconds until a search is as good as `target`, if it gets there within its iterations."""
     jax.clear_caches()
     start, key = time.perf_counter(), jax.random.key(seed)
     cost_of = subset_cost(knn_errors(*references_and_queries(key, *labelled(train, validation)), 1), 0.01)
@@ -101,21 +102,26 @@ def time_to_reach(
     for _, info in search.iterate(key, swarm, lambda points, ceilings: cost_of(points > 0.5, ceilings)):
         if float(info.best_cost) <= target:
             return time.perf_counter() - start
-    return math.inf
+    return None
 
 
 def compare_searches(name: str, algorithm: str, path: str, seed: int) -> str:
     train, validation, test = split(path, SIZES[name], seed)
     task = algorithm, SIZES[name].iterations, train, validation, seed
     ours, peer = run_ours(*task), run_peer(*task)
-    reached = time_to_reach(peer.cost, *task)
+    reached = (time_to_reach(peer.cost, each, *task[1:]) for each in (algorithm, "ga"))
+    races = [
+        f"{seconds:.2f} s, {peer.seconds / seconds:.1f}x ({peer.seconds_to_best / seconds:.1f}x)"
+        if seconds
+        else "not reached"
+        for seconds in reached
+    ]
     # One query may change sides between float32 here and scikit-learn's float64.
     np.testing.assert_allclose(ours.cost, cost(ours.mask, train, validation), atol=1 / len(validation.y))
     accuracies = (accuracy(mask, train, test) for mask in (peer.mask, ours.mask, np.ones_like(ours.mask)))
     return (
         f"| {name} | {algorithm} | {seed} | {peer.seconds:.1f} | {ours.seconds:.2f} "
-        f"| {peer.seconds / ours.seconds:.1f}x | {reached:.2f} "
-        f"| {peer.seconds / reached:.1f}x | {peer.seconds_to_best / reached:.1f}x "
+        f"| {peer.seconds / ours.seconds:.1f}x | {' | '.join(races)} "
         f"| {peer.cost:.4f} / {ours.cost:.4f} | {' / '.join(f'{value:.1%}' for value in accuracies)} |"
     )
 
@@ -142,11 +148,11 @@ def main() -> None:
     for name in arguments.sizes:
         print("{}: {} + {} rows, {} columns, {} iterations of {}\n".format(name, *SIZES[name], POPULATION))
     print(
-        "| size | search | seed | mealpy, s | gaitjax, s | speed-up | to mealpy's final cost, s "
-        "| against its whole run | against its last improvement "
+        "| size | search | seed | mealpy, s | gaitjax, s | speed-up | to mealpy's final cost "
+        "| the same by GA "
         "| cost: mealpy / gaitjax | test accuracy: mealpy / gaitjax / all features |"
     )
-    print("|---" * 11 + "|")
+    print("|---" * 10 + "|")
     for name, algorithm, seed in itertools.product(arguments.sizes, arguments.algorithms, arguments.seeds):
         print(compare_searches(name, algorithm, arguments.path, seed), flush=True)
     print("\n| ENGMwCE scores | mutual_info_score, s | gaitjax, s | speed-up |\n|---|---|---|---|")

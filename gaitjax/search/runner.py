@@ -13,8 +13,8 @@ from gaitjax.search.contract import UNUSED, Costs, Info, Search, Swarm
 Cost = Callable[[Any, Any], Any]
 """`cost(candidates, ceilings)` gives one cost a candidate. It is free to ignore the ceilings."""
 
-# A step takes microseconds to run and, with a CPU's full optimiser, longer to compile than a small search takes.
-_QUICK_COMPILATION = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+# A step takes under a millisecond to run and, with a CPU's full optimiser, longer to compile than a small search takes.
+_QUICK_COMPILATION: dict[str, Any] = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
 
 
 def minimize(key: jax.Array, search: Search, cost: Cost) -> Swarm:

@@ -13,6 +13,7 @@ from gaitjax.stages.checks import check_factorised, check_positive
 from gaitjax.stages.incremental_knn import IncrementalKnn
 from gaitjax.stages.kelm import kelm_scores, kernel_matrix
 from gaitjax.stages.linalg import squared_distances
+from gaitjax.stages.seeds import generator
 
 Errors = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """`errors(masks, ceilings)`: each mask's error rate. One that is above its ceiling may be given as infinity."""
@@ -36,7 +37,7 @@ def references_and_queries(
     Without validation rows, a third of the people in `train` stand in for them. If their classes are all new, as
     in identification, half of each one's rows are matched against the other half.
     """
-    random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    random = generator(key)
     if not len(validation.y):
         held = _a_third_of_people(random, train)
         train, validation = train.take(~held), train.take(held)

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.linalg.blas import sgemm
 
 from gaitjax.stage import Examples
+from gaitjax.stages.blas import matmul
 
 _TABLE_BYTES = 2**28
 _MOST_TABLES = 32
@@ -60,7 +61,7 @@ class IncrementalKnn:
         errors = np.full(len(masks), np.inf)
         # The slack covers the rounding of a float32 ceiling.
         allowed = np.floor(np.clip(ceilings + 1e-6, -1, 1) * self._shape[0]).astype(int)
-        half_norms = sgemm(1, self._half_squares.T, masks.T.astype(np.float32)).T
+        half_norms = matmul(masks.astype(np.float32), self._half_squares)
         packed = np.packbits(masks, axis=1)
         for index in np.flatnonzero(allowed >= 0):
             name = packed[index].tobytes()

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from gaitjax import journal, search
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.checks import check_choice, check_positive, features, labelled
+from gaitjax.stages.checks import check_choice, features, labelled
 from gaitjax.stages.fitness import Errors, check_fitness_settings, kelm_errors, knn_errors, references_and_queries
 
 
@@ -38,7 +38,8 @@ def swarm_selection(
     budget = search.budget(algorithm, **size)
     check_choice("fitness", fitness, ("knn", "kelm"))
     check_fitness_settings(neighbours, max_rows)
-    check_positive("C", C)
+    if not (isinstance(C, Real) and float(C) > 0):
+        raise InputError(f"C={C!r} is not allowed. Give one positive number.")
     if threshold != "mean" and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
         raise InputError(f'threshold={threshold!r} is not allowed. Give a number between 0 and 1, or "mean".')
     if not 0 <= size_weight < 1:
