@@ -1,0 +1,174 @@
+"""From camera frames to silhouettes of one size, scaled to the body's height and centred on its mass.
+
+`align` is the whole of it. Its three steps are public so that a reader can take a long walk 32 frames at a
+time: `locate` each word of frames, `settle` the walk, `crop` each word.
+"""
+
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import chex
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
+
+from gaitjax.images.bits import binary, pack, unpack
+
+Word: TypeAlias = UInt32[Array, "height width"]
+
+
+class Aligned(NamedTuple):
+    """Frames stay in their place in time. One that was left out is blank and not `valid`."""
+
+    frames: Bool[Array, "time size size"]
+    valid: Bool[Array, " time"]
+
+
+class Boxes(NamedTuple):
+    """The body's extent in each frame, in pixel edges: it fills rows `top` to `bottom - 1`."""
+
+    top: Int[Array, " time"]
+    bottom: Int[Array, " time"]
+    left: Int[Array, " time"]
+    right: Int[Array, " time"]
+    centre: Int[Array, " time"]
+
+
+@partial(jax.jit, static_argnames="size")
+def align(
+    frames: Float[ArrayLike, "time height width"], valid: Bool[ArrayLike, " time"] | None = None, *, size: int = 64
+) -> Aligned:
+    """Scale each body to `size` rows, keeping its aspect, and centre the column that halves its mass.
+
+    Stray specks are ignored. A frame is left out if it is blank, if the image's edge cuts the body, or if
+    the body's height leaps by a fifth. A walk that is aligned already, as OpenGait's are, is only rescaled.
+    """
+    frames = binary(frames)
+    chex.assert_rank(frames, 3)
+    time, height, width = frames.shape
+    words = pack(frames)
+    bodies, boxes = jax.vmap(locate)(words)
+    wanted = unpack(pack(jnp.ones(time, bool) if valid is None else jnp.asarray(valid, bool)))
+    boxes, valid, untouched = settle(jax.tree.map(jnp.ravel, boxes), wanted, height, width)
+    by_word = jax.tree.map(lambda edge: edge.reshape(len(words), -1), boxes)
+    cropped = jax.vmap(partial(crop, size=size))(jnp.where(untouched, words, bodies), by_word)
+    return Aligned(cropped.reshape(-1, size, size)[:time], valid[:time])
+
+
+def locate(word: Word) -> tuple[Word, Boxes]:
+    """32 frames with everything but the body erased, and where the body is in each."""
+    word = _without_specks(word)
+    columns = _body_span(_mass(word, axis=0))
+    word &= pack(columns)
+    rows = _body_span(_mass(word, axis=1))
+    word &= pack(rows).T
+    mass = _mass(word, axis=0)
+    below = jnp.cumsum(mass, axis=1)
+    # The pixel edge nearest to the halfway point, so that a mirrored frame gives the mirrored result.
+    centre = (2 * below - mass < below[:, -1:]).sum(axis=1)
+    return word, Boxes(*_ends(rows), *_ends(mass > 0), centre)
+
+
+def settle(
+    boxes: Boxes, wanted: Bool[Array, " time"], height: int, width: int
+) -> tuple[Boxes, Bool[Array, " time"], Bool[Array, ""]]:
+    """The boxes to crop, the frames to keep, and whether the walk was aligned already.
+
+    Bodies touch the edge in frames that were cropped around them, so that is judged over the whole walk.
+    """
+    present = wanted & (boxes.bottom > boxes.top)
+
+    def mostly(condition: Bool[Array, " time"]) -> Bool[Array, ""]:
+        return 2 * (condition & present).sum() > present.sum()
+
+    fills = boxes.bottom - boxes.top >= 0.95 * height
+    off_centre = jnp.abs(boxes.centre - width / 2) / height
+    cropped = mostly(fills & (off_centre <= 0.12))
+    untouched = mostly(fills & (off_centre <= 0.025))
+    inside = (boxes.top > 0) & (boxes.bottom < height) & (boxes.left > 0) & (boxes.right < width)
+    valid = present & (untouched | (inside | cropped) & _steady(boxes.bottom - boxes.top, present))
+    whole = Boxes(*(jnp.full_like(boxes.top, edge) for edge in (0, height, 0, width, width // 2)))
+    boxes = jax.tree.map(partial(jnp.where, untouched), whole, boxes)
+    return boxes._replace(bottom=jnp.where(valid, boxes.bottom, boxes.top)), valid, untouched
+
+
+def crop(word: Word, boxes: Boxes, *, size: int) -> Bool[Array, "32 size size"]:
+    """Resample each frame's box bilinearly and cut at half intensity. An empty box gives a blank frame."""
+    width = word.shape[1]
+    pixel_centres = jnp.arange(size) + 0.5
+
+    def crop_frame(bit: Array, box: Boxes) -> Bool[Array, "size size"]:
+        scale = (box.bottom - box.top) / size
+        # Offsets from the box are computed first, so that rounding does not depend on where the body is.
+        y, x = pixel_centres * scale - 0.5, (pixel_centres - size / 2) * scale - 0.5
+        body = jnp.zeros((size, size))
+        for row, row_share in _neighbours(y, box.top):
+            rows = word[jnp.clip(row, box.top, box.bottom - 1)]
+            for column, column_share in _neighbours(x, box.centre):
+                share = row_share[:, None] * jnp.where((column >= 0) & (column < width), column_share, 0)
+                body += share * ((rows[:, jnp.clip(column, 0, width - 1)] >> bit) & 1)
+        return (body >= 0.5) & (scale > 0)
+
+    return jax.vmap(crop_frame)(jnp.arange(len(boxes.top), dtype=jnp.uint32), boxes)
+
+
+def _steady(heights: Int[Array, " time"], present: Bool[Array, " time"]) -> Bool[Array, " time"]:
+    """Whether each body is about as tall as in the frames around it. One that is not has lost or gained a part."""
+    padded = jnp.pad(jnp.where(present, heights, jnp.nan), 4, constant_values=jnp.nan)
+    usual = jnp.nanmedian(jnp.stack([padded[start : start + len(heights)] for start in range(9)]), axis=0)
+    return jnp.abs(heights - usual) <= 0.2 * usual
+
+
+def _neighbours(offset: Array, origin: Array) -> list[tuple[Array, Array]]:
+    """The two pixels on either side of each position, with their bilinear shares."""
+    before = jnp.floor(offset)
+    index = origin + before.astype(jnp.int32)
+    return [(index, 1 - (offset - before)), (index + 1, offset - before)]
+
+
+def _without_specks(word: Word) -> Word:
+    """Keep the connected pieces that hold a 3x3 square: erode, then grow back inside the original."""
+
+    def over_neighbours(image: Word, join: jnp.ufunc) -> Word:
+        padded = jnp.pad(image, 1)
+        rows = join(join(padded[:-2], padded[1:-1]), padded[2:])
+        return join(join(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])
+
+    def grow(images: tuple[Word, Word]) -> tuple[Word, Word]:
+        return images[1], over_neighbours(images[1], jnp.bitwise_or) & word
+
+    start = jnp.zeros_like(word), over_neighbours(word, jnp.bitwise_and)
+    return jax.lax.while_loop(lambda images: jnp.any(images[0] != images[1]), grow, start)[1]
+
+
+def _mass(word: Word, axis: int) -> Int[Array, "32 lines"]:
+    """Body pixels in each column (axis 0) or row (axis 1) of each frame."""
+    return unpack(word[None]).sum(axis=axis + 1, dtype=jnp.int32)
+
+
+def _body_span(mass: Int[Array, "time lines"]) -> Bool[Array, "time lines"]:
+    """The lines from the first piece of the body to its last, a piece being a run of lines that are not empty.
+
+    The further a piece lies from the heaviest, the heavier it must be: a head parted from its shoulders
+    counts, and a blob of the same size across the room does not.
+    """
+    line = jnp.arange(mass.shape[1])
+    below = jnp.cumsum(mass, axis=1)
+    before = jax.lax.cummax(jnp.where(mass == 0, below, 0), axis=1)
+    after = jax.lax.cummin(jnp.where(mass == 0, below, below[:, -1:]), axis=1, reverse=True)
+    piece = after - before
+    heaviest = piece.max(axis=1, keepdims=True)
+    first = jnp.take_along_axis(before, piece.argmax(axis=1, keepdims=True), axis=1)
+    start, end = _ends((before == first) & (mass > 0))
+    gap = jnp.maximum(start[:, None] - 1 - line, line - end[:, None]).clip(0)
+    body_height = jnp.sqrt(5.0 * heaviest)  # a silhouette covers about a fifth of the square on its height
+    counts = (mass > 0) & (piece >= heaviest * (0.01 + 0.2 * gap / body_height))
+    # One line that counts brings in its whole piece.
+    lowest = jnp.where(counts, before, below[:, -1:]).min(axis=1, keepdims=True)
+    highest = jnp.where(counts, after, 0).max(axis=1, keepdims=True)
+    return (below > lowest) & (below - mass < highest)
+
+
+def _ends(lines: Bool[Array, "time lines"]) -> tuple[Int[Array, " time"], Int[Array, " time"]]:
+    """The first marked line and the one after the last; zeros when none is marked."""
+    return lines.argmax(axis=1), jnp.where(lines, jnp.arange(lines.shape[1]) + 1, 0).max(axis=1)
