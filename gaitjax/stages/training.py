@@ -1,0 +1,106 @@
+"""The one training loop: epochs of optimiser steps that a kill interrupts but does not change."""
+
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from gaitjax import checkpoints, journal
+from gaitjax.errors import InputError
+from gaitjax.models import sharding
+
+Weights = Any
+Batch = Any
+Loss = Callable[[Weights, Array, Batch], Array]
+"""`loss(weights, key, batch)`."""
+
+_SECONDS_BETWEEN_CHECKPOINTS = 15.0
+_ACCELERATOR_STEPS_PER_CALL = 16  # a small network's step is shorter there than a call from Python
+
+
+class Trained(NamedTuple):
+    """The last weights, and for each epoch the mean training loss followed by what `assess` returned."""
+
+    weights: Weights
+    history: np.ndarray
+
+
+def trainer(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[..., Trained]:
+    """Compile once, train many times. The optimiser leaves out the learning rate, which `train` supplies."""
+
+    def step(carried: tuple, inputs: tuple) -> tuple[tuple, Array]:
+        (weights, moments, key), (number, rate, batch) = carried, inputs
+        value, gradients = jax.value_and_grad(loss)(weights, jax.random.fold_in(key, number), batch)
+        updates, moments = optimizer.update(gradients, moments, weights)
+        return (optax.apply_updates(weights, optax.tree.scale(-rate, updates)), moments, key), value
+
+    @jax.jit(donate_argnums=0)
+    def advance(state: tuple, key: Array, inputs: tuple) -> tuple[tuple, Array]:
+        # A single step is unrolled: inside a loop, XLA's gradient of a convolution is ten times slower on a CPU.
+        (weights, moments, _), values = jax.lax.scan(step, (*state, key), inputs, unroll=len(inputs[0]) == 1)
+        return (weights, moments), values
+
+    def train(
+        key: Array,
+        weights: Weights,
+        *,
+        rates: np.ndarray,
+        rows_of: Callable[[int], np.ndarray],
+        batch_of: Callable[[np.ndarray], Batch],
+        assess: Callable[[Weights], list[float]],
+        mesh: Mesh,
+    ) -> Trained:
+        """`rates` is (epochs, steps), `rows_of(epoch)` is (steps, batch), and `batch_of` looks such rows up."""
+        epochs, steps = rates.shape
+        state, history = _resume(journal.folder(), (weights, optimizer.init(weights)))
+        state = jax.device_put(state, sharding.placement(mesh, state))
+        by_step = NamedSharding(mesh, PartitionSpec(None, sharding.AXIS))
+        together = 1 if jax.default_backend() == "cpu" else _ACCELERATOR_STEPS_PER_CALL
+        whole = steps - steps % together
+        calls = [*np.arange(whole).reshape(-1, together), *np.arange(whole, steps)[:, None]]
+        saved_at = time.monotonic()
+        with journal.progress(epochs * steps, "step", len(history) * steps) as bar:
+            for epoch in range(len(history), epochs):
+                rows, values = rows_of(epoch), []
+                for call in calls:
+                    inputs = epoch * steps + call, rates[epoch, call], jax.device_put(batch_of(rows[call]), by_step)
+                    with jax.set_mesh(mesh):
+                        state, value = advance(state, key, inputs)
+                    values.append(value)
+                    jax.block_until_ready(values[-2:-1])  # stay one call ahead of the device, and no more
+                    bar.update(len(call))
+                mean = float(np.concatenate(jax.device_get(values)).mean())
+                if not np.isfinite(mean):
+                    raise InputError(f"The loss became {mean} in epoch {epoch + 1}. Lower learning_rate.")
+                history.append([mean, *assess(state[0])])
+                if epoch + 1 < epochs and time.monotonic() - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
+                    _checkpoint(journal.folder(), state, history)
+                    saved_at = time.monotonic()
+        return Trained(jax.device_get(state[0]), np.array(history))
+
+    return train
+
+
+def _checkpoint(folder: Path | None, state: tuple, history: list[list[float]]) -> None:
+    if folder:
+        older = list(folder.glob("epoch_*"))
+        leaves = {str(index): leaf for index, leaf in enumerate(jax.tree.leaves(state))}
+        checkpoints.save(folder / f"epoch_{len(history):06d}", {"leaves": leaves, "history": np.array(history)})
+        for path in older:
+            shutil.rmtree(path, ignore_errors=True)
+
+
+def _resume(folder: Path | None, state: tuple) -> tuple[tuple, list[list[float]]]:
+    complete = sorted(folder.glob("epoch_" + "[0-9]" * 6)) if folder else []
+    if not complete:
+        return state, []
+    saved = checkpoints.load(complete[-1])
+    leaves = [saved["leaves"][str(index)] for index in range(len(saved["leaves"]))]
+    return jax.tree.unflatten(jax.tree.structure(state), leaves), saved["history"].tolist()
