@@ -1,0 +1,1 @@
+"""From files on disk, or simulated walkers, to aligned silhouettes, energy images and labels."""

@@ -4,6 +4,7 @@
 time: `locate` each word of frames, `settle` the walk, `crop` each word.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -129,7 +130,7 @@ def _neighbours(offset: Array, origin: Array) -> list[tuple[Array, Array]]:
 def _without_specks(word: Word) -> Word:
     """Keep the connected pieces that hold a 3x3 square: erode, then grow back inside the original."""
 
-    def over_neighbours(image: Word, join: jnp.ufunc) -> Word:
+    def over_neighbours(image: Word, join: Callable[[Word, Word], Word]) -> Word:
         padded = jnp.pad(image, 1)
         rows = join(join(padded[:-2], padded[1:-1]), padded[2:])
         return join(join(rows[:, :-2], rows[:, 1:-1]), rows[:, 2:])

@@ -13,11 +13,10 @@ import numpy as np
 from PIL import Image
 
 from gaitjax import images
+from gaitjax.data.catalog import SIMULATED_MARKER
 from gaitjax.data.simulator.people import Person, person
 from gaitjax.data.simulator.walks import CONDITIONS, walk
 from gaitjax.errors import InputError
-
-MARKER = "SIMULATED"
 
 _OU_VIEWS = (*range(0, 91, 15), *range(180, 271, 15))
 _CASIA_B_VIEWS = tuple(range(0, 181, 18))
@@ -62,10 +61,10 @@ def write(
             raise InputError(f"The layout {layout!r} has room for one {field}, not {len(values)}. Give only one.")
     occasions = {sequence: _condition_and_take(sequence) for sequence in sequences}
 
-    if root.exists() and not (root / MARKER).exists() and (root.is_file() or any(root.iterdir())):
+    if root.exists() and not (root / SIMULATED_MARKER).exists() and (root.is_file() or any(root.iterdir())):
         raise InputError(f"{root} holds files that are not simulated. Write simulated walkers to an empty folder.")
     root.mkdir(parents=True, exist_ok=True)
-    (root / MARKER).touch()
+    (root / SIMULATED_MARKER).touch()
     for number, sequence, view in product(range(people), sequences, views):
         condition, take = occasions[sequence]
         silhouettes = walk(seed, number, view=form.camera(view, take), condition=condition, take=take, frames=frames)

@@ -1,0 +1,127 @@
+"""The tensorflow-datasets builder behind every layout, and the cache that it fills."""
+
+import contextlib
+import hashlib
+import io
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+import tensorflow_datasets as tfds
+from tensorflow_datasets.proto import tf_example_pb2
+
+from gaitjax import runtime
+from gaitjax.data.catalog import Catalog, Skip, Walk
+from gaitjax.data.records import Record
+from gaitjax.data.workers import prepare_all
+
+SPLIT = "walks"
+_WALKS_A_SHARD = 1024  # the builder holds one shard in memory, and a reader keeps every shard open
+_RECORDS_A_READ = 128
+
+
+class _LocalInfo(tfds.core.DatasetInfo):
+    def initialize_from_bucket(self) -> None:
+        """Local data has no public description, and looking for one would reach for the network."""
+
+
+class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """The usable walks of a catalog, aligned to `size`, in the one split "walks". Protocols divide it by person.
+
+    It is shard-based because a generator-based builder needs TensorFlow once a split passes 1000 MiB.
+    """
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, catalog: Catalog, *, size: int, data_dir: str | Path | None = None) -> None:
+        self.catalog, self.size = catalog, size
+        self.pixel_type = np.uint8 if catalog.walks[0].storage == "gei" else np.uint32
+        # TFDS never looks at the sources again, so whatever decides the records goes into the folder's name.
+        settings = _digest([catalog.root, size, sorted({walk.view for walk in catalog.walks}), len(catalog.walks)])
+        self.family = f"{catalog.layout}_{settings}"
+        self.digest = _digest(catalog.walks)
+        self._config = tfds.core.BuilderConfig(name=f"{self.family}_{self.digest}", version=self.VERSION)
+        super().__init__(data_dir=data_dir or runtime.cache_folder(), config=self._config, file_format="array_record")
+
+    def get_builder_config(self, name: str, version: Any = None) -> tfds.core.BuilderConfig:
+        """The one config that this builder has."""
+        return self._config
+
+    def prepare(self) -> "GaitWalks":
+        """Build unless built. A second process waits, and a killed build's leavings are cleared away."""
+        folder = Path(self.data_dir)
+        folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # silhouettes are biometric data
+        with filelock.FileLock(folder.parent.with_name(f"{self.family}.lock")):
+            if not (folder / "metadata.json").exists():
+                # The family is the same walks as they were before a file changed, and any unfinished build.
+                for outdated in folder.parent.parent.glob(f"{self.family}_*"):
+                    shutil.rmtree(outdated)
+                with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download
+                    self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+            self.info.read_from_directory(self.data_dir)
+        return self
+
+    @property
+    def walks(self) -> list[Walk]:
+        """The walk behind each record, with `files` now counting its usable frames."""
+        return [self.catalog.walks[at]._replace(files=frames) for at, frames in self.info.metadata["walks"]]
+
+    @property
+    def places(self) -> np.ndarray:
+        """Where each of `walks` stands in the catalog."""
+        return np.array([at for at, _ in self.info.metadata["walks"]], int)
+
+    @property
+    def skipped(self) -> list[Skip]:
+        """What preparation left out."""
+        return [Skip(*skip) for skip in self.info.metadata["skipped"]]
+
+    def records(self, rows: Sequence[int]) -> Iterator[Record]:
+        """The records at some rows of `walks`."""
+        # TFDS's general decoder takes longer than the energy images do, so the bytes are viewed in place.
+        source = self.as_data_source(SPLIT, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+        for start in range(0, len(rows), _RECORDS_A_READ):
+            for example in source.__getitems__(list(rows[start : start + _RECORDS_A_READ])):
+                fields = tf_example_pb2.Example.FromString(example).features.feature
+                pixels = np.frombuffer(fields["pixels"].bytes_list.value[0], self.pixel_type)
+                valid = np.frombuffer(fields["valid"].bytes_list.value[0], np.uint32)
+                yield Record(pixels.reshape(-1, self.size, self.size), valid, fields["period"].int64_list.value[0])
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        tensor = tfds.features.Tensor
+        features = {name: tfds.features.Text() for name in ("subject", "sequence", "view")} | {
+            # ArrayRecord compresses each record itself.
+            "pixels": tensor(shape=(None, self.size, self.size), dtype=self.pixel_type, encoding="bytes"),
+            "valid": tensor(shape=(None,), dtype=np.uint32, encoding="bytes"),
+            "period": np.int32,
+        }
+        return _LocalInfo(
+            builder=self,
+            description="Aligned silhouettes, packed along time: frame t is bit t % 32 of word t // 32.",
+            features=tfds.features.FeaturesDict(features),
+            metadata=tfds.core.MetadataDict(),
+        )
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Iterator]]]:
+        walks, index = self.catalog.walks, self.info.metadata
+        index.update(walks=[], skipped=[])
+        prepared = enumerate(prepare_all(walks, self.size))
+
+        def next_shard() -> Iterator[tuple[int, dict[str, Any]]]:
+            for at, (record, skipped) in islice(prepared, _WALKS_A_SHARD):
+                index["skipped"] += skipped
+                if record:
+                    index["walks"].append((at, record.frames))
+                    names = {key: getattr(walks[at], key).encode(errors="replace") for key in Walk._fields[:3]}
+                    yield at, names | record._asdict()
+
+        return {SPLIT: [next_shard] * (len(walks) // _WALKS_A_SHARD + 1)}
+
+
+def _digest(value: Any) -> str:
+    return hashlib.blake2b(json.dumps(value).encode(), digest_size=8).hexdigest()

@@ -1,0 +1,104 @@
+"""What a dataset holds, before any frame is read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from gaitjax.errors import InputError
+
+SIMULATED_MARKER = "SIMULATED"
+"""A file of this name in a data folder marks every result from it as simulated."""
+
+Storage = Literal["frames", "pickle", "gei", "simulated"]
+
+
+class Walk(NamedTuple):
+    """One person walking once, from one view ("" if there is only one). `stamp` changes when its files do."""
+
+    subject: str
+    sequence: str
+    view: str
+    path: str
+    storage: Storage
+    files: int = 1
+    stamp: str = ""
+
+
+class Reason(Enum):
+    """Why something is left out: what is counted, what is wrong with it, and the remedy."""
+
+    unknown_file = "file", "neither a frame nor a label file", "Save frames as PNG, JPEG, BMP or TIFF."
+    empty_folder = "folder", "empty", ""
+    unreadable_folder = "folder", "cannot be listed", "Check its permissions."
+    linked_twice = "folder", "a link to a folder that was read already", "Remove the link."
+    outside_layout = "folder", "does not follow the layout of the rest", "Move or rename it."
+    unreadable_frame = "frame", "not a readable image", "Replace or delete the file."
+    blank_frame = "frame", "blank", ""
+    cut_frame = "frame", "body cut by the image's edge, or broken", ""
+    unreadable_walk = "walk", "not readable", "Replace or delete it."
+    no_frames = "walk", "no usable frame", "The body must be whole and clear of the image's edge."
+    too_short = "walk", "too few usable frames", "Record longer walks, or lower data.min_frames."
+    no_label = "person", "no label", "Add it to the label file."
+    outside_partition = "person", "on neither side of the partition", "Add them to the partition file."
+    unnamed = "walk", "its name gives no class", "Name walks like nm-01, and views like 090."
+
+
+class Skip(NamedTuple):
+    """`amount` things at `path` were left out for the `Reason` of this name."""
+
+    path: str
+    reason: str
+    amount: int = 1
+    detail: str = ""
+
+
+class Catalog(NamedTuple):
+    """`name` is the dataset whose conventions apply. `side_files` maps a lower-case file name to its path."""
+
+    name: str
+    layout: str
+    root: str
+    simulated: bool
+    walks: list[Walk]
+    skipped: list[Skip]
+    side_files: Mapping[str, str]
+
+
+def narrow(catalog: Catalog, *, views: Iterable[str] = (), people: int = 0) -> Catalog:
+    """Only some views ("90" finds "090"), or only this many people, evenly spread over the list."""
+    walks = catalog.walks
+    if wanted := {unpadded(view): view for view in views}:
+        present = sorted({walk.view for walk in walks})
+        if absent := [wanted[view] for view in wanted.keys() - map(unpadded, present)]:
+            raise InputError(f"{catalog.root} has no view {', '.join(absent)}. Choose data.views from {present}.")
+        walks = [walk for walk in walks if unpadded(walk.view) in wanted]
+    subjects = sorted({walk.subject for walk in walks})
+    if 0 < people < len(subjects):
+        kept = {subjects[index] for index in np.linspace(0, len(subjects) - 1, people).round().astype(int)}
+        walks = [walk for walk in walks if walk.subject in kept]
+    return catalog._replace(walks=walks)
+
+
+def unpadded(name: str) -> str:
+    """A number without its leading zeros, and any other name as it is."""
+    return name.lstrip("0") or "0" if name.isdecimal() else name
+
+
+def describe_skipped(skipped: Iterable[Skip], examples: int = 3) -> list[str]:
+    """One sentence a reason, with its count, the first few paths and the remedy."""
+    by_reason = defaultdict(list)
+    for skip in skipped:
+        by_reason[skip.reason].append(skip)
+    lines = []
+    for reason, skips in by_reason.items():
+        unit, problem, remedy = Reason[reason].value
+        total = sum(skip.amount for skip in skips)
+        units = unit if total == 1 else {"person": "people"}.get(unit, unit + "s")
+        shown = skips[: examples if remedy else 1]
+        paths = ", ".join(skip.path + (f" ({skip.detail})" if skip.detail else "") for skip in shown)
+        more = f" and {len(skips) - len(shown):,} more" if len(skips) > len(shown) else ""
+        lines.append(f"Skipped {total:,} {units}, {problem}: {paths}{more}. {remedy}".strip())
+    return lines

@@ -1,0 +1,145 @@
+"""Records to the 8-bit images that networks and classifiers take, many walks at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from gaitjax import images
+from gaitjax.data.records import Record
+from gaitjax.errors import InputError
+
+_KINDS = {
+    "cei": images.combine,
+    "gei_edge": lambda energies: images.combine(energies._replace(afdei=jnp.zeros_like(energies.afdei))),
+    "gei": lambda energies: energies.gei,
+    "afdei": lambda energies: energies.afdei,
+    "gei_max": lambda energies: energies.gei_max,
+    "edge": lambda energies: images.sobel_edge(energies.gei_max),
+}
+KIND_NAMES = {
+    "cei": "CEI",
+    "gei_edge": "CEI without AFDEI",
+    "gei": "GEI",
+    "afdei": "AFDEI",
+    "gei_max": "GEI-Max",
+    "edge": "edge of GEI-Max",
+}
+_WALKS_A_CALL = 32
+
+
+class Recipe(NamedTuple):
+    """Which image to make of a walk.
+
+    `kind` is a key of `KIND_NAMES`. `moments` fuses the image's Hu moments in. `whole_cycles` trims the walk
+    to them. `size` rescales the image (0 leaves it), and `width` then keeps the middle columns (0: all).
+    """
+
+    kind: str = "cei"
+    moments: bool = True
+    whole_cycles: bool = True
+    size: int = 0
+    width: int = 0
+
+    @property
+    def name(self) -> str:
+        """What a report calls the image."""
+        return KIND_NAMES[self.kind] + (" + Hu moments" if self.moments else "")
+
+    def suited(self, to_geis: bool) -> "Recipe":
+        """The nearest recipe that the data allows. Raises if there is none."""
+        if self.kind not in _KINDS:
+            raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(_KINDS)}.")
+        if to_geis and self.kind == "afdei":
+            raise InputError("This data holds only GEIs, and an AFDEI needs frames. Choose another kind of image.")
+        return self._replace(kind="gei_edge") if to_geis and self.kind == "cei" else self
+
+
+class Pictures(NamedTuple):
+    """One row a walk. The moments are those of the image before fusion and rescaling, valued 0 to 1."""
+
+    images: UInt8[np.ndarray, "walks height width"]
+    moments: Float[np.ndarray, "walks 7"]
+
+
+def energy_images(
+    records: Iterable[Record], count: int, recipe: Recipe, factors: Sequence[float] | np.ndarray | None = None
+) -> Pictures:
+    """The images of `count` records. `factors` is the age paper's class factor, for the leak demonstration alone."""
+    factors = np.ones(count, np.float32) if factors is None else np.asarray(factors, np.float32)
+    pictures: Pictures | None = None
+    for rows, (batch, moments) in energy_batches(records, recipe, factors):
+        if pictures is None:
+            pictures = Pictures(np.empty((count, *batch.shape[1:]), np.uint8), np.empty((count, 7), np.float32))
+        pictures.images[rows], pictures.moments[rows] = batch, moments
+    if pictures is None:
+        raise InputError("No walk is usable, so there is no image to make.")
+    return pictures
+
+
+def energy_batches(
+    records: Iterable[Record], recipe: Recipe, factors: np.ndarray | None = None
+) -> Iterator[tuple[list[int], Pictures]]:
+    """Pictures as they are finished, with the rows that they belong to. Memory does not grow with the records."""
+    running = []
+    for rows, words, valid, periods in _batches(records):
+        scale = np.ones(_WALKS_A_CALL, np.float32) if factors is None else np.resize(factors[rows], _WALKS_A_CALL)
+        running.append((rows, _pictures(words, valid, periods, scale, recipe)))
+        if len(running) > 2:  # the device works on the later batches meanwhile
+            yield _fetched(*running.pop(0))
+    yield from (_fetched(*batch) for batch in running)
+
+
+def _fetched(rows: list[int], results: tuple[Array, Array]) -> tuple[list[int], Pictures]:
+    return rows, Pictures(*(np.asarray(result)[: len(rows)] for result in results))
+
+
+def _batches(records: Iterable[Record]) -> Iterator[tuple[list[int], np.ndarray, np.ndarray, np.ndarray]]:
+    """Walks of like length, stacked. Lengths of 1, 2, 3, 4, 8, 16... words each have one compiled program."""
+    waiting: dict[int, list[tuple[int, Record]]] = defaultdict(list)
+
+    def stacked(length: int) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
+        rows, group = zip(*waiting.pop(length), strict=True)
+        # Words beyond a walk's end are not valid, so they need not be cleared.
+        words = np.empty((_WALKS_A_CALL, length, *group[0].pixels.shape[1:]), group[0].pixels.dtype)
+        valid, periods = np.zeros((_WALKS_A_CALL, length), np.uint32), np.zeros(_WALKS_A_CALL, np.int32)
+        for at, record in enumerate(group):
+            words[at, : len(record.valid)], valid[at, : len(record.valid)], periods[at] = record
+        return list(rows), words, valid, periods
+
+    for row, record in enumerate(records):
+        length = len(record.valid) if len(record.valid) <= 4 else 1 << (len(record.valid) - 1).bit_length()
+        waiting[length].append((row, record))
+        if len(waiting[length]) == _WALKS_A_CALL:
+            yield stacked(length)
+    yield from map(stacked, list(waiting))
+
+
+def energies(pixels: Array, valid: Array, period: Array, whole_cycles: bool) -> images.Energies:
+    """One record's energies. A ready-made GEI shows where the body has been, but not how often that changed."""
+    if pixels.dtype == jnp.uint8:
+        return images.Energies(pixels[0] / 255, jnp.zeros(pixels.shape[1:]), (pixels[0] > 0).astype(jnp.float32))
+    if whole_cycles:
+        valid = images.pack(images.whole_cycles(images.unpack(valid), period))
+    return images.packed_energies(pixels, valid)
+
+
+@partial(jax.jit, static_argnames="recipe")
+def _pictures(words: Array, valid: Array, periods: Array, factors: Array, recipe: Recipe) -> tuple[Array, Array]:
+    def picture(pixels: Array, valid: Array, period: Array, factor: Array) -> tuple[Array, Array]:
+        image = _KINDS[recipe.kind](energies(pixels, valid, period, recipe.whole_cycles))
+        moments = images.hu_moments(image)
+        if recipe.moments:
+            image = images.fuse_moments(image, moments, factor)
+        if recipe.size not in (0, len(image)):
+            image = jax.image.resize(image, (recipe.size, recipe.size), "bilinear")
+        if 0 < recipe.width < len(image):
+            image = image[:, (len(image) - recipe.width) // 2 :][:, : recipe.width]
+        return (image * 255 + 0.5).astype(jnp.uint8), moments
+
+    return jax.vmap(picture)(words, valid, periods, factors)

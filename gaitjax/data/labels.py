@@ -1,0 +1,81 @@
+"""Each person's age and sex, from a label file."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from gaitjax.data.catalog import Catalog, unpadded
+from gaitjax.data.tables import read_table
+from gaitjax.errors import InputError
+
+_FILE_NAMES = ("subject_info_oumvlp.csv", "age_gender_info.csv", "labels.csv")
+_COLUMNS = {
+    "id": r"id|(subject|person|participant) ?(id)?|name|folder",
+    "age": r"age( in)?( years| yrs)?",
+    "sex": r"sex|gender",
+}
+_MISSING = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown")
+_SEXES = {"f": "F", "female": "F", "woman": "F", "m": "M", "male": "M", "man": "M"}
+_OLDEST = 120
+
+
+class Label(NamedTuple):
+    """Age in years and "F" or "M"; None where unknown."""
+
+    age: float | None = None
+    sex: str | None = None
+
+
+def person_key(name: str) -> str:
+    """What a folder's name and a label's ID share: "007" is 7 and "7.0", and letter case does not count."""
+    name = unicodedata.normalize("NFC", name.strip()).casefold()
+    return unpadded(re.sub(r"^(\d+)[.,]0+$", r"\1", name))
+
+
+def find_labels(catalog: Catalog) -> str | None:
+    """The label file that lies with the data, if one has a usual name."""
+    return next((catalog.side_files[name] for name in _FILE_NAMES if name in catalog.side_files), None)
+
+
+def read_labels(path: str | Path) -> dict[str, Label]:
+    """Labels by `person_key`, from a table with an ID column and an age or sex column, in any order."""
+
+    def columns(header: list[str]) -> dict[str, list[int]]:
+        found = {key: [at for at, cell in enumerate(header) if re.fullmatch(_COLUMNS[key], cell)] for key in _COLUMNS}
+        found["id"] = [at for at in found["id"] if header[at].endswith("id")] or found["id"]
+        return {key: places for key, places in found.items() if places}
+
+    header, rows = read_table(
+        path, lambda cells: "id" in columns(cells) and len(columns(cells)) > 1, "the columns ID, and age or sex"
+    )
+    places = columns(header)
+    for key, found in places.items():
+        if len(found) > 1:
+            raise InputError(f"{path} has {len(found)} columns that could be the {key}. Keep one.")
+    labels: dict[str, Label] = {}
+    for line, row in rows:
+        where = f"{path}, line {line}"
+        cells = {key: row[found[0]] for key, found in places.items()}
+        if any(row[len(header) :]):
+            raise InputError(f"{where} has more cells than the header. Quote a value that holds a comma.")
+        if not cells["id"]:
+            raise InputError(f"{where} has no ID. Add it, or delete the line.")
+        label = Label(_age(cells.get("age", ""), where), _sex(cells.get("sex", ""), where))
+        if labels.setdefault(person_key(cells["id"]), label) != label:
+            raise InputError(f"{where} gives person {cells['id']} a second, different label. Keep one of them.")
+    return labels
+
+
+def _age(cell: str, where: str) -> float | None:
+    if cell.casefold() in _MISSING:
+        return None
+    if not re.fullmatch(r"\+?\d+([.,]\d*)?", cell) or (age := float(cell.replace(",", "."))) > _OLDEST:
+        raise InputError(f"{where}: {cell!r} is not an age. Write years from 0 to {_OLDEST}, or leave it empty.")
+    return age
+
+
+def _sex(cell: str, where: str) -> str | None:
+    if cell.casefold() not in (*_SEXES, *_MISSING):
+        raise InputError(f"{where}: {cell!r} is not a sex that can be read. Write F or M, or leave it empty.")
+    return _SEXES.get(cell.casefold())

@@ -1,0 +1,120 @@
+"""One walk's files to one record: aligned silhouettes packed 32 to a word, or a ready-made GEI."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gaitjax import images
+from gaitjax.data import frames, simulated
+from gaitjax.data.catalog import Reason, Skip, Walk
+from gaitjax.errors import InputError
+from gaitjax.images import alignment
+from gaitjax.images.bits import FRAMES_PER_WORD
+
+_PERIOD_WORDS = 4  # about five cycles
+_CANVAS_STEP = 64
+
+
+class Record(NamedTuple):
+    """`pixels` is (words, size, size) uint32 under the packed mask `valid`, or a GEI: (1, size, size) uint8."""
+
+    pixels: np.ndarray
+    valid: np.ndarray
+    period: int
+
+    @property
+    def frames(self) -> int:
+        """How many frames are usable. A GEI counts as one."""
+        return int(np.bitwise_count(self.valid).sum())
+
+
+def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
+    """The walk's record, unless nothing in it is usable, and what was left out."""
+    skipped: list[Skip] = []
+    try:
+        if walk.storage == "gei":
+            gei = frames.read_gei(walk.path, size)
+            record = Record(gei[None], np.array([gei.any()], np.uint32), 0)
+        else:
+            masks = simulated.render(walk) if walk.storage == "simulated" else frames.read_masks(walk, skipped)
+            record, blank, cut = _aligned(masks, size)
+            counts = {Reason.blank_frame: blank, Reason.cut_frame: cut}
+            skipped += [Skip(walk.path, reason.name, count) for reason, count in counts.items() if count]
+    except (InputError, OSError) as error:
+        return None, [Skip(walk.path, Reason.unreadable_walk.name, 1, str(error))]
+    return (record, skipped) if record.frames else (None, [*skipped, Skip(walk.path, Reason.no_frames.name)])
+
+
+def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, int, int]:
+    """`images.align`, a word at a time so that a long walk needs neither memory nor a program of its own.
+
+    Returns the record, and the numbers of frames that were blank and that were cut.
+    """
+    located = [(read, *_locate(stack)) for stack, read in _stacks(masks)]
+    if not located:
+        return Record(np.zeros((0, size, size), np.uint32), np.zeros(0, np.uint32), 0), 0, 0
+    read, words, bodies, boxes = zip(*located, strict=True)
+    shapes = {word.shape for word, any_read in zip(words, map(np.any, read), strict=True) if any_read}
+    height, width = map(max, zip((1, 1), *shapes, strict=True))
+    # Lengths are rounded up to a power of two, so that a few programs serve every walk.
+    spare = FRAMES_PER_WORD * (max(_PERIOD_WORDS, 1 << (len(words) - 1).bit_length()) - len(words))
+    edges, wanted = np.pad(np.hstack(boxes), ((0, 0), (0, spare))), np.pad(np.hstack(read), (0, spare))
+    settled, valid, untouched = jax.device_get(_settle(edges, wanted, height, width))
+    sources = words if untouched else bodies
+    cropped = [_crop(word, part, size) for word, part in zip(sources, settled, strict=False)]
+
+    pixels, packed_valid = np.stack(cropped), np.packbits(valid, bitorder="little").view("<u4")
+    used = np.flatnonzero(packed_valid)
+    kept = slice(used[0], used[-1] + 1) if len(used) else slice(0)
+    pixels, packed_valid = pixels[kept], packed_valid[kept]
+    missing = max(0, _PERIOD_WORDS - len(pixels))
+    coarse = np.pad(pixels[:_PERIOD_WORDS, ::2, ::2], ((0, missing), (0, 0), (0, 0)))
+    period = int(_period(coarse, np.pad(packed_valid[:_PERIOD_WORDS], (0, missing))))
+    blank = int((wanted & (edges[1] == edges[0])).sum())
+    return Record(pixels, packed_valid, period), blank, int(wanted.sum() - valid.sum()) - blank
+
+
+def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """32 frames at a time, and which of them were read."""
+    masks, shape, varied = iter(masks), None, False
+    while group := list(islice(masks, FRAMES_PER_WORD)):
+        read = {time: mask for time, mask in enumerate(group) if mask is not None}
+        shapes = [mask.shape for mask in read.values()]
+        shape = shape or next(iter(shapes), None)
+        # Frames of differing sizes were cropped around the body, which may then touch the edge without being cut.
+        varied = varied or any(other != shape for other in shapes)
+        canvas = (
+            (np.max(shapes, axis=0) + 2) // _CANVAS_STEP * _CANVAS_STEP + _CANVAS_STEP if varied and read else shape
+        )
+        stack = np.zeros((FRAMES_PER_WORD, *((1, 1) if canvas is None else canvas)), bool)
+        for time, mask in read.items():
+            stack[time, varied : mask.shape[0] + varied, varied : mask.shape[1] + varied] = mask
+        yield stack, np.isin(np.arange(FRAMES_PER_WORD), list(read))
+
+
+@jax.jit
+def _locate(stack: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    word = images.pack(stack)[0]
+    body, boxes = alignment.locate(word)
+    return word, body, jnp.stack(boxes)
+
+
+@jax.jit
+def _settle(edges: jax.Array, wanted: jax.Array, height: int, width: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    boxes, valid, untouched = alignment.settle(alignment.Boxes(*edges), wanted, height, width)
+    return jnp.stack(boxes).reshape(len(boxes), -1, FRAMES_PER_WORD).swapaxes(0, 1), valid, untouched
+
+
+@partial(jax.jit, static_argnums=2)
+def _crop(word: jax.Array, edges: jax.Array, size: int) -> jax.Array:
+    return images.pack(alignment.crop(word, alignment.Boxes(*edges), size=size))[0]
+
+
+@jax.jit
+def _period(words: jax.Array, valid: jax.Array) -> jax.Array:
+    return images.gait_period(images.unpack(words), images.unpack(valid))
