@@ -5,17 +5,24 @@ from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 
 def save(folder: Path, tree: dict[str, Any]) -> None:
     """Save as NumPy arrays, so that the folder loads on any devices without a template."""
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         # orbax refuses a tree with no array at all, which is what a stage that learns nothing has.
-        checkpointer.save(folder.absolute(), {"tree": jax.tree.map(np.asarray, tree), "present": np.ones(1)}, force=True)
+        checkpointer.save(
+            folder.absolute(), {"tree": jax.tree.map(np.asarray, tree), "present": np.ones(1)}, force=True
+        )
 
 
 def load(folder: Path) -> dict[str, Any]:
     """What `save` wrote."""
-    with ocp.PyTreeCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         return checkpointer.restore(folder.absolute())["tree"]
+
+
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # it takes a second, which a stage fitted outside a run need not wait
+
+    return ocp.PyTreeCheckpointer()

@@ -1,0 +1,1 @@
+"""Tasks, protocols, metrics and reports."""

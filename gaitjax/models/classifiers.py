@@ -31,7 +31,9 @@ def perceptron(*, hidden: Sequence[int] = (10,)) -> Model:
 
 
 class _AgeCNN(nnx.Module):
-    def __init__(self, widths: Sequence[int], hidden: int, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, widths: Sequence[int], hidden: int, shape: tuple[int, ...], classes: int, rngs: nnx.Rngs
+    ) -> None:
         shrink = 2 ** len(widths)
         if len(shape) != 2 or min(shape) < shrink:
             raise InputError(f"This CNN takes images of at least {shrink}x{shrink}, not {shape}. Raise images.size.")

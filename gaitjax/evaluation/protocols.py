@@ -1,0 +1,99 @@
+"""Dividing people between training, validation and test. No function here is given a label."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gaitjax.data.conventions import Convention, Partition
+from gaitjax.errors import InputError
+from gaitjax.evaluation.tasks import condition_of
+
+
+class Split(NamedTuple):
+    """The walks that one model learns from and is scored on. `view` is None for a model of all views."""
+
+    fold: int
+    view: str | None
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+def by_person(
+    subjects: np.ndarray,
+    views: np.ndarray,
+    partition: Partition | None,
+    *,
+    folds: int,
+    test_share: float,
+    validation_share: float,
+    per_view: bool,
+    seed: int,
+) -> tuple[str, list[Split]]:
+    """The protocol in words, and its splits. A person is on one side only, and on the same side in every view.
+
+    With `folds`, everyone is tested once. Otherwise `partition` decides, or failing that `test_share`.
+    """
+    if folds == 1 or folds < 0 or not 0 < test_share < 1 or not 0 <= validation_share < 1:
+        raise InputError("protocol.folds must be 0 or at least 2, and the protocol's shares must lie between 0 and 1.")
+    people = np.random.default_rng(seed).permutation(np.unique(subjects))
+    if len(people) < max(folds, 2):
+        raise InputError(f"Only {len(people)} people are usable. Add people, or lower protocol.folds from {folds}.")
+    if folds:
+        name, tested = f"{folds} folds by person", np.array_split(people, folds)
+    elif partition:
+        name, tested = f"by person, following {partition.source}", [people[np.isin(people, list(partition.test))]]
+    else:
+        count = min(max(1, round(test_share * len(people))), len(people) - 1)
+        name, tested = f"by person, {test_share:.0%} held out at random", [people[:count]]
+
+    splits = []
+    for fold, test in enumerate(tested, start=1):
+        # Rolled, so that the folds do not all validate on the same people.
+        rest = np.roll(people[~np.isin(people, test)], -(fold - 1) * len(test))
+        held_out = min(int(np.ceil(validation_share * len(rest))), len(rest) - 1)
+        sides = [np.isin(subjects, side) for side in (rest[held_out:], rest[:held_out], test)]
+        for view in np.unique(views).tolist() if per_view else [None]:
+            train, validation, probe = (np.flatnonzero(side & ((views == view) | (view is None))) for side in sides)
+            if len(probe) and not len(train):
+                which = f"View {view} has" if view else "There is"
+                raise InputError(f"{which} nobody to train on. Add people, or choose other views with data.views.")
+            if len(probe):
+                splits.append(Split(fold, view, train, validation, probe))
+    if not splits:
+        raise InputError("No test person has a usable walk. Check the partition, and what was skipped.")
+    return name + (", one model a view" if per_view else ""), splits
+
+
+def gallery_and_probes(
+    subjects: np.ndarray, sequences: np.ndarray, convention: Convention | None, gallery: Sequence[str] = ()
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Masks of the walks to enrol, and of each named set of probes.
+
+    `gallery` names the enrolled sequences. Failing that the dataset's convention does, and failing that each
+    person's first half of sequences is enrolled. Without a convention, probes are grouped by condition.
+    """
+    if convention and not gallery:
+        enrolled = np.isin(sequences, convention.gallery)
+        probes = {name: np.isin(sequences, names) for name, names in convention.probes.items()}
+    else:
+        enrolled = np.isin(sequences, gallery) if gallery else _first_halves(subjects, sequences)
+        conditions = np.array([condition_of(sequence) or "nm" for sequence in sequences])
+        probes = {name: ~enrolled & (conditions == name) for name in dict.fromkeys(conditions.tolist())}
+    probes = {name: mask for name, mask in probes.items() if mask.any()}
+    if not enrolled.any() or not probes:
+        raise InputError(
+            f"The test people's sequences {np.unique(sequences).tolist()[:12]} leave no gallery or no probes. "
+            "Identification needs two sequences a person; name the enrolled ones in protocol.gallery."
+        )
+    return enrolled, probes
+
+
+def _first_halves(subjects: np.ndarray, sequences: np.ndarray) -> np.ndarray:
+    own = defaultdict(set)
+    for subject, sequence in zip(subjects, sequences, strict=True):
+        own[subject].add(sequence)
+    first = {subject: sorted(names)[: max(1, len(names) // 2)] for subject, names in own.items()}
+    return np.array([sequence in first[subject] for subject, sequence in zip(subjects, sequences, strict=True)])

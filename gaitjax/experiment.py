@@ -1,0 +1,120 @@
+"""One experiment: load, split, fit, score, save."""
+
+import hashlib
+import json
+import logging
+import platform
+import time
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jax
+import joblib
+from ml_collections import ConfigDict
+
+import gaitjax
+from gaitjax import parts, runs, trials
+from gaitjax.data.catalog import Reason
+from gaitjax.data.tables import write_table
+from gaitjax.evaluation import report, strip
+from gaitjax.study import Study, load_study
+
+logger = logging.getLogger(__name__)
+
+SIMULATED = "SIMULATED walkers: these figures show that the code works, not how well it does on people."
+LEAKED = "INVALID: each walk's true class was written into its image. These figures measure that leak alone."
+SHUFFLED = "SHUFFLED labels: these figures should equal chance."
+
+
+def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]:
+    """Run a config, or finish its interrupted run, and return what results.json holds.
+
+    The default `workdir` is under `runs/` and is named after the config and the data.
+    """
+    start, settings = time.perf_counter(), parts.to_plain(config)
+    if config.data.path:  # so that a run can be resumed from any directory
+        settings["data"]["path"] = str(Path(config.data.path).expanduser().absolute())
+    system = trials.build_system(config)
+    if workdir is not None:
+        runs.refuse_other(Path(workdir).expanduser(), settings)
+    study = load_study(config)
+    manifest = _manifest(config, settings, study)
+    digest = hashlib.blake2b(json.dumps(manifest).encode(), digest_size=4).hexdigest()
+    folder = Path(workdir or Path("runs", f"{Path(config.name).name}_{digest}")).expanduser().absolute()
+
+    with runs.claimed(folder, manifest):
+        for line in (*manifest["notices"], f"Image: {study.describe()['image']}. Workdir: {folder}"):
+            logger.info(line)
+        if config.task.name == "identity":
+            outcome = trials.identify(system, study, study.images(), folder, config.seed, config.protocol.gallery)
+        elif config.get("leak"):
+            outcome = _with_and_without_leak(system, study, folder, config.seed)
+        else:
+            outcome = trials.classify(system, study, study.images(), folder, config.seed)
+        results = {
+            "format": runs.FORMAT,
+            "name": config.name,
+            "valid": manifest["valid"],
+            "notices": manifest["notices"],
+            "data": study.describe(),
+            "task": config.task.name,
+            "protocol": study.protocol,
+            **outcome.results,
+            "seconds": time.perf_counter() - start,
+            "seed": config.seed,
+            "config": settings,
+            "workdir": str(folder),
+            **_environment(),
+        }
+        _save(folder, study, results, outcome.predictions)
+    return results
+
+
+def _with_and_without_leak(system: trials.System, study: Study, folder: Path, seed: int) -> trials.Outcome:
+    """Eq. 9 of the age paper as printed, beside the same training without its class factor."""
+    leaky = trials.classify(system, study, study.images(factors=study.task.y + 1), folder, seed, "leak_")
+    clean = trials.classify(system, study, study.images(), folder, seed).results
+    compared = {f"{name}, class in the image": row for name, row in leaky.results["classifiers"].items()}
+    compared |= {f"{name}, label-free image": row for name, row in clean["classifiers"].items()}
+    return leaky._replace(results=leaky.results | {"classifiers": compared, "without_leak": clean["metrics"]})
+
+
+def _manifest(config: ConfigDict, settings: dict[str, Any], study: Study) -> dict[str, Any]:
+    """run.json: what identifies the run, and what `predict` needs of it."""
+    notices = {LEAKED: config.get("leak"), SIMULATED: study.catalog.simulated, SHUFFLED: config.task.shuffle}
+    return {
+        "config": settings,
+        "data": study.digest(),
+        "valid": not config.get("leak"),
+        "simulated": study.catalog.simulated,
+        "notices": [notice for notice, applies in notices.items() if applies],
+        "images": study.recipe._asdict(),
+        "classes": [] if config.task.name == "identity" else study.task.classes,
+        "models": {trials.model_name(study, split): split.view for split in study.splits},
+    }
+
+
+def _environment() -> dict[str, Any]:
+    libraries = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "tensorflow-datasets", "scikit-learn")
+    versions = {"gaitjax": gaitjax.__version__, "python": platform.python_version()}
+    device = {"kind": jax.devices()[0].device_kind, "count": jax.device_count(), "cpu_cores": joblib.cpu_count()}
+    return {"versions": versions | {name: metadata.version(name) for name in libraries}, "device": device}
+
+
+def _save(folder: Path, study: Study, results: dict[str, Any], predictions: dict[str, Any]) -> None:
+    if results["notices"]:
+        predictions = predictions | {"notice": [" ".join(results["notices"])] * len(predictions["subject"])}
+    with runs.replacing(folder / "predictions.csv") as draft:
+        write_table(draft, list(predictions), zip(*predictions.values(), strict=True))
+    with runs.replacing(folder / "skipped.csv") as draft:
+        rows = [(skip.path, skip.amount, *Reason[skip.reason].value, skip.detail) for skip in study.skipped]
+        write_table(draft, ("path", "count", "unit", "reason", "remedy", "detail"), rows)
+    shown = strip.choose(study.walks, study.splits[0].train)
+    factor = 1 if results["valid"] else study.task.y[shown] + 1
+    pictures = strip.pictures(
+        study.walks[shown], next(study.prepared.records([study.rows[shown]])), study.recipe, factor
+    )
+    with runs.replacing(folder / "report.html") as draft:
+        draft.write_text(report.html(results, pictures), encoding="utf-8", errors="backslashreplace")
+    runs.write_json(folder / runs.RESULTS, results)  # last, so that it marks the run as finished

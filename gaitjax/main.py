@@ -1,0 +1,61 @@
+"""Run an experiment: python -m gaitjax.main --config=configs/ou_isir.py [--workdir=DIR] [--config.KEY=VALUE]"""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+
+from gaitjax import console, runtime
+from gaitjax.errors import InputError
+
+_OVERRIDE = "--config."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Read the flags, run, and print the summary."""
+    parser = argparse.ArgumentParser(
+        "python -m gaitjax.main",
+        description="Train and score one experiment. Without --config.data.path it runs on simulated walkers.",
+        epilog="Any setting can be overridden, as in --config.data.path=PATH or --config.seed=1.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--config", required=True, help="a file or a shipped name, with an optional :cpu or :quick")
+    parser.add_argument("--workdir", help="where models and reports go (default: a folder under runs/)")
+    parser.add_argument("--print-config", action="store_true", help="show every setting, and stop")
+    flags, rest = parser.parse_known_args(arguments)
+    return console.guarded(lambda: _run(flags, _overrides(rest)))
+
+
+def _overrides(arguments: list[str]) -> dict[str, str]:
+    overrides = {}
+    while arguments:
+        flag, equals, value = arguments.pop(0).partition("=")
+        if not flag.startswith(_OVERRIDE):
+            raise InputError(f"{flag} is not an option. A setting is written {_OVERRIDE}KEY=VALUE; see --help.")
+        if not equals:
+            if not arguments or arguments[0].startswith("--"):
+                raise InputError(f"{flag} needs a value. Write {flag}=VALUE.")
+            value = arguments.pop(0)
+        overrides[flag.removeprefix(_OVERRIDE)] = value
+    return overrides
+
+
+def _run(flags: argparse.Namespace, overrides: dict[str, str]) -> int:
+    # Imported late, so that --help does not wait for JAX.
+    runtime.configure()
+    from gaitjax import config, parts
+
+    settings = config.load(flags.config, overrides)
+    if flags.print_config:
+        print(json.dumps(parts.to_plain(settings), indent=2))
+        return 0
+    from gaitjax import experiment
+    from gaitjax.evaluation import summary
+
+    results = experiment.run(settings, flags.workdir)
+    print(f"\n{summary.text(results)}\n\nReport: {results['workdir']}/report.html ({results['seconds']:.0f} s)")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

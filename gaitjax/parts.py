@@ -1,0 +1,94 @@
+"""Parts as data: how a config lists stages, how they are built, and how a run remembers them."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from gaitjax import images, models, stages
+from gaitjax.errors import InputError
+from gaitjax.evaluation.matchers import by_distance
+from gaitjax.stage import chain, parallel
+
+_OWN = "own:"
+
+
+def part(factory: Callable[..., Any], **settings: Any) -> ConfigDict:
+    """A call to `factory` that has not been made yet. Its defaults are spelt out, so any of them can be overridden.
+
+    >>> part(models.age_cnn, hidden=64).widths
+    (16, 32, 64, 256)
+    """
+    signature = inspect.signature(factory)
+    try:
+        signature.bind(**settings)
+    except TypeError as error:
+        raise InputError(f"{factory.__name__}: {error}. It takes {', '.join(signature.parameters)}.") from None
+    defaults = {name: each.default for name, each in signature.parameters.items() if each.default is not each.empty}
+    return ConfigDict({"part": factory, **defaults, **settings}, type_safe=False)
+
+
+def in_turn(**parts: ConfigDict) -> ConfigDict:
+    """`chain` of parts. A ConfigDict sorts its keys, so their order is kept in `order`, which can be overridden."""
+    return ConfigDict({"part": chain, "order": tuple(parts), **parts})
+
+
+def side_by_side(**parts: ConfigDict) -> ConfigDict:
+    """`parallel` of parts."""
+    return ConfigDict({"part": parallel, "order": tuple(parts), **parts})
+
+
+def build(spec: Any) -> Any:
+    """Make the calls that a part stands for. Any other value is returned as it is."""
+    if not isinstance(spec, ConfigDict) or "part" not in spec:
+        return spec
+    return spec.part(**members(spec))
+
+
+def members(spec: ConfigDict) -> dict[str, Any]:
+    """A part's arguments, built."""
+    names = [name for name in spec if name != "part"]
+    if spec.part in (chain, parallel):
+        if unknown := [name for name in spec.order if name not in names or name == "order"]:
+            raise InputError(f"An order names {unknown[0]!r}. Choose from {', '.join(sorted({*names} - {'order'}))}.")
+        names = spec.order
+    return {name: build(spec[name]) for name in names}
+
+
+def to_plain(value: Any) -> Any:
+    """A config as JSON values. A factory becomes its name, with a digest of its source if it is the user's own."""
+    if isinstance(value, ConfigDict | dict):
+        return {key: to_plain(each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        return list(map(to_plain, value))
+    if not callable(value):
+        return value
+    if value in _shipped().values():
+        return value.__name__
+    try:
+        source = inspect.getsource(value)
+    except OSError:  # typed at a prompt
+        source = ""
+    return f"{_OWN}{value.__name__}:{hashlib.blake2b(source.encode(), digest_size=4).hexdigest()}"
+
+
+def from_plain(value: Any, own: Mapping[str, Any]) -> Any:
+    """The inverse of `to_plain`. Names are only looked up, never imported, so a run cannot bring code with it."""
+    if isinstance(value, list):
+        return tuple(value)
+    if not isinstance(value, dict):
+        return value
+    fields = {key: from_plain(each, own) for key, each in value.items()}
+    if name := fields.get("part"):
+        name, known = (name.split(":")[1], own) if name.startswith(_OWN) else (name, _shipped())
+        if name not in known:
+            raise InputError(f"This run uses the part {name!r}. Pass the config file that defines it with --config.")
+        fields["part"] = known[name]
+    return ConfigDict(fields, type_safe=False)
+
+
+def _shipped() -> dict[str, Any]:
+    listed = [getattr(module, name) for module in (stages, models) for name in module.__all__ if name.islower()]
+    return {factory.__name__: factory for factory in (*listed, chain, parallel, images.jitter, by_distance)}

@@ -1,0 +1,104 @@
+"""A run's folder: whose it is, and the models that it has finished."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gaitjax import checkpoints, journal
+from gaitjax.errors import InputError
+from gaitjax.stage import State
+
+FORMAT = 1
+MANIFEST, RESULTS = "run.json", "results.json"
+_OUTPUTS = (RESULTS, "predictions.csv", "skipped.csv", "report.html", "models", "checkpoints")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """What a run was asked to do. Raises if `folder` is not a run that this release can open."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+        version = int(manifest["format"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give a training run's workdir.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / MANIFEST} is damaged, or not gaitjax's. Choose another folder.") from None
+    if version > FORMAT:
+        raise InputError(f"{folder} has format {version}, from a newer gaitjax. Upgrade to open it.")
+    return manifest
+
+
+def refuse_other(folder: Path, config: dict[str, Any], data: str | None = None) -> None:
+    """Raise unless `folder` is free, or holds this same config and, if its digest is given, this same data."""
+    if not (folder / MANIFEST).exists():
+        if folder.is_file() or any((folder / name).exists() for name in _OUTPUTS):
+            raise InputError(f"{folder} holds files that a run would overwrite. Choose another --workdir.")
+        return
+    manifest = read_manifest(folder)
+    if changes := list(_differences(manifest["config"], config)):
+        listed = "; ".join(changes[:4])
+        raise InputError(f"{folder} holds a run with a different config ({listed}). Choose another --workdir.")
+    if data not in (None, manifest["data"]):
+        raise InputError(f"The data or its labels have changed since {folder} was begun. Choose another --workdir.")
+
+
+@contextmanager
+def claimed(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
+    """Have `folder` to oneself, for a new run or to go on with the same one."""
+    refuse_other(folder, manifest["config"], manifest["data"])
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"Another process is using {folder}. Wait for it, or choose another --workdir.") from None
+    with lock:
+        refuse_other(folder, manifest["config"], manifest["data"])  # another run may have come and gone meanwhile
+        if not (folder / MANIFEST).exists():
+            write_json(folder / MANIFEST, {"format": FORMAT} | manifest)
+        yield
+
+
+def fitted(folder: Path, name: str, fit: Callable[[], State]) -> tuple[State, dict[str, Any]]:
+    """The model `name` and its journal: from the run if it is there, else by `fit`, and then saved."""
+    notes, scratch = folder / "models" / name / "journal.json", folder / "checkpoints" / name
+    if not notes.exists():
+        with journal.opened(scratch) as entries:
+            checkpoints.save(notes.with_name("state"), fit())
+        write_json(notes, entries)  # last, so that it marks the model as whole
+    if scratch.exists():
+        shutil.rmtree(scratch.parent)
+    return load_model(folder, name), json.loads(notes.read_text(encoding="utf-8"))
+
+
+def load_model(folder: Path, name: str) -> State:
+    """A finished model's state."""
+    try:
+        return checkpoints.load(folder / "models" / Path(name).name / "state")
+    except (FileNotFoundError, ValueError, KeyError):
+        raise InputError(f"{folder / 'models' / name} is missing or damaged. Delete it and train again.") from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    """JSON that any reader accepts."""
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes `path`'s place only once it is whole."""
+    draft = path.with_name(f".{path.name}.draft")
+    yield draft
+    draft.replace(path)
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in sorted(old.keys() | new.keys()):
+            yield from _differences(old.get(name), new.get(name), f"{key}.{name}")
+    elif old != new:
+        yield f"{key[1:]} is {old!r} there and {new!r} here"

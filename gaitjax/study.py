@@ -1,0 +1,150 @@
+"""The data side of an experiment: the walks that take part, their labels, and how the people are divided."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from gaitjax.data import conventions, layouts, simulated
+from gaitjax.data.builder import GaitWalks
+from gaitjax.data.catalog import Catalog, Reason, Skip, Walk, describe_skipped, narrow
+from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.labels import Label, find_labels, person_key, read_labels
+from gaitjax.errors import InputError
+from gaitjax.evaluation import protocols, tasks
+
+logger = logging.getLogger(__name__)
+_SIZES = range(16, 513)
+
+
+class Study(NamedTuple):
+    """`walks`, `rows`, `subjects`, `views` and the task's labels run in step. `rows` index the prepared data."""
+
+    catalog: Catalog
+    prepared: GaitWalks
+    recipe: Recipe
+    walks: list[Walk]
+    rows: list[int]
+    subjects: np.ndarray
+    views: np.ndarray
+    task: tasks.Task
+    protocol: str
+    splits: list[protocols.Split]
+    skipped: list[Skip]
+
+    def images(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """One energy image a walk."""
+        return energy_images(self.prepared.records(self.rows), len(self.rows), self.recipe, factors).images
+
+    def digest(self) -> str:
+        """Changes whenever a source file, a label or the division of people does."""
+        divided = [[rows.tolist() for rows in split[2:]] for split in self.splits]
+        facts = json.dumps([self.prepared.digest, self.rows, self.task.y.tolist(), divided])
+        return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
+
+    def describe(self) -> dict[str, Any]:
+        """The `data` section of results.json."""
+        from_geis = self.walks[0].storage == "gei"
+        return {
+            "name": self.catalog.name,
+            "layout": self.catalog.layout,
+            "simulated": self.catalog.simulated,
+            "subjects": len(set(self.subjects)),
+            "test_subjects": len({subject for split in self.splits for subject in self.subjects[split.test]}),
+            "sequences": len(self.walks),
+            "frames": 0 if from_geis else sum(walk.files for walk in self.walks),
+            "views": np.unique(self.views).tolist(),
+            "image": self.recipe.name + (", from ready-made GEIs" if from_geis else ""),
+            "skipped": describe_skipped(self.skipped),
+        }
+
+
+def load_study(config: ConfigDict) -> Study:
+    """Whatever can be refused cheaply is refused before the data is prepared."""
+    data, name = config.data, config.task.name
+    if name not in tasks.TASKS:
+        raise InputError(f"task.name is {name!r}. Choose from {', '.join(tasks.TASKS)}.")
+    if data.size not in _SIZES or config.images.size not in (0, *_SIZES) or config.seed < 0:
+        raise InputError(f"data.size and images.size run from {_SIZES[0]} to {_SIZES[-1]}, and seed from 0.")
+    catalog, labels = _catalog_and_labels(config)
+    recipe = Recipe(**config.images).suited(to_geis=catalog.walks[0].storage == "gei")
+    partition = None if config.protocol.folds else conventions.partition(catalog, data.partition)
+    task = tasks.label_walks(name, catalog.walks, labels, config.seed)
+    if (task.y == tasks.UNLABELLED).all():
+        example = catalog.walks[0].subject
+        raise InputError(f"Nobody in {catalog.root} has a known {name}. IDs must be folder names, such as {example}.")
+
+    prepared = GaitWalks(catalog, size=data.size).prepare()
+    usable = prepared.walks
+    task = task.take(prepared.places)
+    rows, left_out = _eligible(usable, task, partition, data.min_frames)
+    skipped = [*catalog.skipped, *prepared.skipped, *left_out]
+    for line in describe_skipped(skipped):
+        logger.warning(line)
+    if not rows:
+        raise InputError(f"No walk in {catalog.root} is usable. " + " ".join(describe_skipped(skipped)))
+
+    walks, task = [usable[row] for row in rows], task.take(np.array(rows))
+    subjects, views = np.array([walk.subject for walk in walks]), np.array([walk.view for walk in walks])
+    if config.task.shuffle:
+        task = tasks.shuffled(task, subjects, config.seed)
+    settings = {key: value for key, value in config.protocol.items() if key != "gallery"}
+    protocol, splits = protocols.by_person(subjects, views, partition, seed=config.seed, **settings)
+    return Study(catalog, prepared, recipe, walks, rows, subjects, views, task, protocol, splits, skipped)
+
+
+def _catalog_and_labels(config: ConfigDict) -> tuple[Catalog, dict[str, Label]]:
+    data = config.data
+    labels: dict[str, Label] = {}
+    if data.path is None:
+        if data.labels or data.partition:
+            raise InputError("data.labels and data.partition describe a dataset. Give its folder in data.path too.")
+        catalog, labels = simulated.simulate(
+            **(config.simulated.to_dict() | ({"views": data.views} if data.views else {}))
+        )
+    else:
+        catalog = layouts.survey(data.path, data.layout)
+    catalog = narrow(catalog, views=data.views, people=data.people)
+    if data.partition and config.protocol.folds:
+        raise InputError("data.partition and protocol.folds each divide the people. Set protocol.folds to 0.")
+    if data.path is not None and config.task.name in tasks.FROM_LABEL_FILE:
+        file = data.labels or find_labels(catalog)
+        if file is None:
+            raise InputError(
+                f"The {config.task.name} task needs labels, and {catalog.root} has no labels.csv. "
+                "Name a file with the columns ID, age and sex in --config.data.labels."
+            )
+        labels = read_labels(file)
+        _refuse_shared_ids(catalog)
+    return catalog, labels
+
+
+def _refuse_shared_ids(catalog: Catalog) -> None:
+    names: dict[str, str] = {}
+    for walk in catalog.walks:
+        if (other := names.setdefault(person_key(walk.subject), walk.subject)) != walk.subject:
+            raise InputError(f"The folders {other} and {walk.subject} would share one label. Merge or rename them.")
+
+
+def _eligible(
+    walks: Sequence[Walk], task: tasks.Task, partition: conventions.Partition | None, min_frames: int
+) -> tuple[list[int], list[Skip]]:
+    """The rows that can take part, and why the others cannot."""
+    rows, skipped = [], {}
+    for row, walk in enumerate(walks):
+        if task.y[row] == tasks.UNLABELLED:
+            by_person = task.name in tasks.FROM_LABEL_FILE
+            skip = Skip(walk.subject, Reason.no_label.name) if by_person else Skip(walk.path, Reason.unnamed.name)
+        elif partition and walk.subject not in partition.train and walk.subject not in partition.test:
+            skip = Skip(walk.subject, Reason.outside_partition.name)
+        elif walk.files < min_frames and walk.storage != "gei":
+            skip = Skip(walk.path, Reason.too_short.name, 1, f"{walk.files} of {min_frames}")
+        else:
+            rows.append(row)
+            continue
+        skipped[skip.path] = skip
+    return rows, list(skipped.values())
