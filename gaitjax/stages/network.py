@@ -16,6 +16,7 @@ from gaitjax.errors import InputError
 from gaitjax.images import Augmentation
 from gaitjax.models import Model, sharding
 from gaitjax.stage import Examples, Stage, State
+from gaitjax.stages.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
 from gaitjax.stages.training import Weights, trainer
 
 _SCHEDULES = {"constant": optax.constant_schedule(1.0), "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000)}
@@ -41,11 +42,11 @@ def network(
     class, each epoch, to the size of the largest ("over") or smallest ("under"). `augment` turns
     `augmentation` on. Validation people only draw the learning curves: the last epoch's weights are kept.
     """
-    for name, value, allowed in (("schedule", schedule, _SCHEDULES), ("resample", resample, _ROWS_PER_CLASS)):
-        if value not in allowed:
-            raise InputError(f"{name} is {value!r}. Choose from {', '.join(allowed)}.")
-    if min(epochs, batch_size, learning_rate) <= 0:
-        raise InputError("epochs, batch_size and learning_rate must each be above zero.")
+    check_choice("schedule", schedule, _SCHEDULES)
+    check_choice("resample", resample, _ROWS_PER_CLASS)
+    check_positive("epochs", epochs, whole=True)
+    check_positive("batch_size", batch_size, whole=True)
+    check_positive("learning_rate", learning_rate)
     if augment and augmentation is None:
         raise InputError("augment is on, but this network has no augmentation. Give it one, such as images.jitter.")
 
@@ -87,10 +88,10 @@ def network(
         return sharding.mesh_for(batch_size, most=1 if x.ndim == 2 else None)
 
     def fit(key: Array, train: Examples, validation: Examples) -> State:
-        x, y, classes = np.asarray(train.x), np.asarray(train.y, np.int32), train.classes
+        check_labels(train)
+        check_classes(train.y)
+        x, y, classes = _checked(train.x), np.asarray(train.y, np.int32), train.classes
         counts = np.bincount(y, minlength=classes)
-        if not np.isfinite(x.sum(dtype=np.float64)) or len(x) != len(y) or np.count_nonzero(counts) < 2:
-            raise InputError("A network needs finite inputs, one label a row, and at least two classes to train on.")
         balance = class_weights and resample == "none"
         importance = (len(y) / np.count_nonzero(counts) / counts[y] if balance else np.ones(len(y))).astype(np.float32)
         start_key, order_key, step_key = jax.random.split(key, 3)
@@ -122,14 +123,18 @@ def network(
         return {"weights": weights, "shape": np.array(x.shape[1:]), "seen": counts > 0}
 
     def apply(state: State, x: Any) -> np.ndarray:
+        x = _checked(x)
         if x.shape[1:] != (shape := tuple(state["shape"].tolist())):
             raise InputError(f"This network was trained on inputs of shape {shape}, not {x.shape[1:]}.")
         shares = predict(state["weights"], x, len(state["seen"]), mesh_for(x)) * state["seen"]
-        if not np.isfinite(shares).all():
-            raise InputError("The network's input holds NaN or infinite values. Remove or fill those rows.")
-        return shares / shares.sum(axis=1, keepdims=True)
+        return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
 
     return Stage(fit, apply)
+
+
+def _checked(x: Any) -> np.ndarray:
+    """Finite values in their own shape. 8-bit images stay so, to take a quarter of the memory."""
+    return np.asarray(x) if flat_rows(x).dtype == np.uint8 else np.reshape(features(x), np.shape(x))
 
 
 def _as_float(x: Array) -> Array:

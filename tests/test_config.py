@@ -1,0 +1,84 @@
+"""Loading configs, overriding them, and storing them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from gaitjax import config, parts, stages, trials
+from gaitjax.errors import InputError
+from gaitjax.stage import fixed
+
+SHIPPED = sorted((Path(__file__).parents[1] / "configs").glob("*.py"))
+
+
+@pytest.mark.parametrize("size", ["", ":cpu", ":quick"])
+@pytest.mark.parametrize("file", SHIPPED, ids=lambda file: file.stem)
+def test_every_shipped_config_builds_and_survives_json(file, size):
+    loaded = config.load(f"{file}{size}")
+    plain = parts.to_plain(loaded)
+    assert plain == parts.to_plain(config.load(file.stem + size))
+    restored = parts.from_plain(json.loads(json.dumps(plain)), {})
+    assert parts.to_plain(restored) == plain
+    assert trials.build_system(restored).heads
+
+
+def test_a_data_path_gives_the_papers_protocol_and_none_gives_the_demonstration():
+    full = config.load("ou_isir", {"data.path": "somewhere"})
+    assert (full.heads.cnn.epochs, full.protocol.folds, full.protocol.per_view, full.data.size) == (50, 5, True, 100)
+    assert config.load("ou_isir").heads.cnn.epochs < 50
+    assert config.load("ou_isir", {"heads.cnn.epochs": "77"}).heads.cnn.epochs == 77
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "expected"),
+    [
+        ("seed", "1e3", 1000),
+        ("data.path", "2024", "2024"),
+        ("data.views", "000,090", ("000", "090")),
+        ("simulated.sequences", "('nm-01', 'bg-02')", ("nm-01", "bg-02")),
+        ("heads.cnn.model.widths", "8,16", (8, 16)),
+        ("heads.cnn.augment", "True", True),
+        ("heads.cnn.learning_rate", "3e-4", 3e-4),
+    ],
+)
+def test_overrides_are_read_as_typed(key, text, expected):
+    assert config.load("ou_isir", {key: text})[key] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "message"),
+    [
+        ("ou_isir", {"data.pth": "x"}, "no key data.pth. Did you mean data.path?"),
+        ("ou_isir", {"epochs": "3"}, "Did you mean heads.cnn.epochs?"),
+        ("ou_isir", {"leak": "true"}, "no key leak"),
+        ("ou_isir", {"seed": "1.5"}, "seed must be a whole number"),
+        ("ou_isir", {"heads.cnn.augment": "maybe"}, "true or false"),
+        ("ou_isir:fast", {}, "no size 'fast'"),
+        ("configs/ou_isr.py", {}, "one of casia_"),
+    ],
+)
+def test_mistakes_name_the_key_and_the_remedy(name, overrides, message):
+    with pytest.raises(InputError, match=message):
+        config.load(name, overrides)
+
+
+def test_stages_run_in_the_order_written_and_not_the_alphabets():
+    def scale(*, by=2):
+        return fixed(lambda x: by * x)
+
+    def add():
+        return fixed(lambda x: x + 1)
+
+    spec = parts.in_turn(z=parts.part(scale, by=10), a=parts.part(add))
+    assert parts.build(spec).apply({}, 1) == 11
+    assert parts.build(parts.from_plain(parts.to_plain(spec), {"scale": scale, "add": add})).apply({}, 1) == 11
+    with pytest.raises(InputError, match="--config"):
+        parts.from_plain(parts.to_plain(spec), {})
+
+
+def test_a_stored_config_can_name_only_parts():
+    with pytest.raises(InputError, match=r"os\.system"):
+        parts.from_plain({"part": "os.system", "command": "true"}, {})
+    with pytest.raises(InputError, match="kernl"):
+        parts.part(stages.kelm, kernl="rbf")

@@ -1,0 +1,216 @@
+"""Whole runs on simulated walkers, shrunk from the shipped configs."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gaitjax import cli, config, experiment, main, runs
+from gaitjax.data import simulator
+from gaitjax.errors import InputError
+from gaitjax.prediction import predict
+
+TINY = {"data.size": 32, "heads.cnn.model.widths": (8, 8), "heads.cnn.model.hidden": 16, "heads.cnn.epochs": 3}
+
+
+def run(name, workdir, **overrides):
+    return experiment.run(config.load(name, {key.replace("__", "."): v for key, v in overrides.items()}), workdir)
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture(scope="module")
+def ou_mvlp(tmp_path_factory):
+    return simulator.write(tmp_path_factory.mktemp("data") / "ou", "ou_mvlp", people=12, views=(0, 90), frames=12)
+
+
+@pytest.fixture(scope="module")
+def age_run(ou_mvlp, tmp_path_factory):
+    """The paper's protocol, with a tiny network."""
+    workdir = tmp_path_factory.mktemp("run")
+    return workdir, run("ou_isir", workdir, data__path=ou_mvlp, **TINY)
+
+
+def test_the_papers_protocol_trains_a_model_for_each_fold_and_view(age_run):
+    workdir, results = age_run
+    assert json.loads((workdir / "results.json").read_text()) == results
+    assert {key: results["data"][key] for key in ("name", "simulated", "subjects", "sequences")} == {
+        "name": "ou_mvlp",
+        "simulated": True,
+        "subjects": 12,
+        "sequences": 48,
+    }
+    assert {view: len(found["folds"]) for view, found in results["by_view"].items()} == {"000": 5, "090": 5}
+    assert results["metrics"].keys() == results["baseline"].keys() == results["intervals"].keys()
+    assert len(list((workdir / "models").iterdir())) == 10
+    rows = table(workdir / "predictions.csv")
+    assert np.mean([row["label"] == row["predicted"] for row in rows]) == pytest.approx(results["metrics"]["accuracy"])
+    assert all("SIMULATED" in row["notice"] for row in rows)
+    page = (workdir / "report.html").read_text()
+    assert "SIMULATED" in page
+    assert {source[:15] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/png;"}
+
+
+def test_another_config_or_other_files_in_the_workdir_are_refused(age_run, ou_mvlp, tmp_path):
+    workdir, _ = age_run
+    before = (workdir / "results.json").read_bytes()
+    with pytest.raises(InputError, match="seed is 0 there and 1 here"):
+        run("ou_isir", workdir, data__path=ou_mvlp, seed=1, **TINY)
+    assert (workdir / "results.json").read_bytes() == before
+    (tmp_path / "results.json").write_text("mine")
+    with pytest.raises(InputError, match="would overwrite"):
+        run("ou_isir:quick", tmp_path)
+    manifest = runs.read_manifest(workdir)
+    with pytest.raises(InputError, match="have changed"):
+        runs.refuse_other(workdir, manifest["config"], "other data")
+    with runs.claimed(workdir, manifest), pytest.raises(InputError, match="Another process"):
+        run("ou_isir", workdir, data__path=ou_mvlp, **TINY)
+
+
+def test_predict_picks_the_views_models_and_says_why_it_cannot_answer(age_run, ou_mvlp, tmp_path, capsys):
+    workdir, walk = age_run[0], ou_mvlp / "Silhouette_090-00" / "00003"
+    [answer] = predict(workdir, [walk])
+    assert sum(answer["scores"].values()) == pytest.approx(1)
+    assert answer["label"] == max(answer["scores"], key=answer["scores"].get)
+    shutil.copytree(walk, tmp_path / "new" / "whole")
+    (tmp_path / "new" / "short").mkdir()
+    shutil.copy(next(walk.iterdir()), tmp_path / "new" / "short")
+    with pytest.raises(InputError, match="--view from 000, 090"):
+        predict(workdir, [tmp_path / "new"])
+    assert cli.main(["predict", "--run", str(workdir), str(tmp_path / "new"), "--view=90", "--json"]) == 1
+    printed = capsys.readouterr()
+    short, whole = json.loads(printed.out)
+    assert whole["scores"] == pytest.approx(answer["scores"])
+    assert short["label"] is None
+    assert "too few usable frames" in printed.err
+    assert "SIMULATED" in printed.err
+    assert predict(workdir, [walk], view="0")[0]["scores"] != answer["scores"]
+
+
+def test_test_labels_change_no_prediction_and_predict_repeats_them(ou_mvlp, tmp_path):
+    def predictions(name, test_age):
+        ages = {number: test_age if number % 2 == 0 else 7 * number for number in range(1, 13)}
+        labels = tmp_path / f"{name}.csv"
+        labels.write_text("ID,age\n" + "".join(f"{number},{age}\n" for number, age in ages.items()))
+        overrides = {"data.path": ou_mvlp, "data.labels": labels, "protocol.folds": 0, "protocol.per_view": False}
+        run("ou_isir", tmp_path / name, **overrides, **TINY)
+        return table(tmp_path / name / "predictions.csv")
+
+    young, old = predictions("young", 7), predictions("old", 86)
+    assert {row["label"] for row in young} == {"5-9"} != {row["label"] for row in old}
+    assert [(row["predicted"], row["score"]) for row in young] == [(row["predicted"], row["score"]) for row in old]
+    first = young[0]
+    [answer] = predict(tmp_path / "young", [ou_mvlp / "Silhouette_{view}-{sequence}/{subject}".format(**first)])
+    assert (answer["label"], answer["score"]) == (first["predicted"], pytest.approx(float(first["score"]), abs=1e-4))
+
+
+def test_the_cnn_learns_true_labels_and_scores_chance_on_shuffled_ones(tmp_path):
+    true, shuffled = (run("casia_b_cei:quick", tmp_path / str(s), task__shuffle=s, protocol__folds=2) for s in (False, True))
+    assert true["metrics"]["balanced_accuracy"] > 0.6
+    assert shuffled["metrics"]["balanced_accuracy"] == pytest.approx(1 / 3, abs=0.08)
+    with pytest.raises(InputError, match="random labels"):
+        predict(tmp_path / "True", [tmp_path])
+
+
+def test_the_leak_beats_chance_on_random_labels_and_is_marked_and_refused(tmp_path, capsys):
+    flags = ["--config=ou_isir:leak", f"--workdir={tmp_path}", "--config.simulated.people=900"]
+    assert main.main([*flags, "--config.simulated.frames=12", "--config.data.size", "32"]) == 0
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results["valid"] is False
+    assert results["without_leak"]["accuracy"] < 0.09 < 0.15 < results["metrics"]["accuracy"]
+    outputs = [(tmp_path / name).read_text() for name in ("results.json", "predictions.csv", "report.html", "run.json")]
+    assert all("INVALID" in text for text in (*outputs, capsys.readouterr().out))
+    with pytest.raises(InputError, match="leak demonstration"):
+        predict(tmp_path, [tmp_path])
+
+
+def test_untidy_folders_are_reported_and_names_stay_text(tmp_path, capsys):
+    data = simulator.write(tmp_path / "data", "folders_views", people=7, views=(90,), frames=8)
+    (data / "person001").rename(data / "=1+1")
+    for walk in (data / "person002").iterdir():
+        (walk / "090").rename(walk / "<b>$x_$")
+    broken = sorted((data / "person003").rglob("*.png"))[0]
+    broken.write_bytes(broken.read_bytes()[:40])
+    ages = {"=1+1": 30} | {f"person00{number}": 9 * number for number in range(2, 7)}
+    (data / "labels.csv").write_text("ID,age\n" + "".join(f"{name},{age}\n" for name, age in ages.items()))
+
+    flags = [f"--config.{key}={value}" for key, value in TINY.items()]
+    assert main.main(["--config=ou_isir:quick", f"--config.data.path={data}", f"--workdir={tmp_path}/run", *flags]) == 0
+    told = capsys.readouterr().err
+    assert re.search(f"{re.escape(str(broken))}.*Replace or delete", told)
+    assert "no label: person007. Add it to the label file" in told
+    assert {str(broken), "person007"} <= {row["path"] for row in table(tmp_path / "run" / "skipped.csv")}
+    assert "'=1+1" in {row["subject"] for row in table(tmp_path / "run" / "predictions.csv")}
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert "&lt;b&gt;" in page
+    assert "<b>" not in page
+
+
+def test_a_run_on_geis_names_its_image_and_can_judge_frames(ou_mvlp, tmp_path):
+    data = simulator.write(tmp_path / "data", "oulp_age", people=8, frames=12)
+    results = run("ou_isir:quick", tmp_path / "run", data__path=data, protocol__folds=0, **TINY)
+    assert results["data"]["image"] == "CEI without AFDEI + Hu moments, from ready-made GEIs"
+    assert "GEI_IDList_test.txt" in results["protocol"]
+    assert predict(tmp_path / "run", [ou_mvlp / "Silhouette_090-00" / "00003"])[0]["label"] in results["classes"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.data.path=/no/such/folder", "/no/such/folder"),
+        ("--config.data.path=", "does not exist"),
+        ("--config.data.path={empty}", "holds no silhouettes"),
+        ("--config.data.path={unlabelled}", "--config.data.labels"),
+        ("--config.data.pth=x", "Did you mean data.path"),
+        ("--config.images.kind=gie", "Choose from cei"),
+        ("--config.task.name=height", "Choose from age"),
+        ("--epochs=3", "--config.KEY=VALUE"),
+    ],
+)
+def test_bad_input_is_a_message_and_writes_nothing(flag, message, tmp_path, capsys):
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "unlabelled" / "ann").mkdir(parents=True)
+    Image.new("L", (8, 8)).save(tmp_path / "unlabelled" / "ann" / "1.png")
+    flag = flag.format(empty=tmp_path / "empty", unlabelled=tmp_path / "unlabelled")
+    assert main.main(["--config=ou_isir:quick", f"--workdir={tmp_path / 'run'}", flag]) == 2
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_killed_run_resumes_to_the_same_result(ou_mvlp, tmp_path):
+    script = "import sys; from gaitjax import main, runtime; runtime.configure(); from gaitjax.stages import training\n"
+    script += "training._SECONDS_BETWEEN_CHECKPOINTS = 0; sys.exit(main.main())"
+    flags = [f"--config.{key}={value}" for key, value in (TINY | {"heads.cnn.epochs": 12}).items()]
+    command = [sys.executable, "-c", script, "--config=ou_isir:quick", f"--config.data.path={ou_mvlp}", *flags]
+    repeatable = os.environ | {"JAX_PLATFORMS": "cpu"}  # a GPU sums in an order of its own choosing
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    subprocess.run([*command, f"--workdir={whole}"], check=True, env=repeatable)
+    with subprocess.Popen([*command, f"--workdir={killed}"], env=repeatable) as process:
+        while process.poll() is None and not list(killed.glob("checkpoints/fold2/heads/cnn/epoch_00000[2-9]")):
+            time.sleep(0.005)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    with pytest.raises(InputError, match="has not finished"):
+        predict(killed, [ou_mvlp])
+    subprocess.run([*command, f"--workdir={killed}"], check=True, env=repeatable)
+    assert (killed / "predictions.csv").read_text() == (whole / "predictions.csv").read_text()
+    assert not (killed / "checkpoints").exists()
+
+
+def test_raw_casia_a_frames_go_through_the_same_path(casia_a, tmp_path):
+    results = run("casia_b_cei:quick", tmp_path, data__path=casia_a, data__people=0, task__name="view")
+    assert (results["data"]["sequences"], results["data"]["test_subjects"]) == (240, 8)
+    assert results["data"]["simulated"] is False
+    assert results["metrics"]["accuracy"] > 0.85
