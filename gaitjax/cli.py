@@ -4,9 +4,11 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import gaitjax
 from gaitjax import console, runtime
+from gaitjax.errors import InputError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=gaitjax.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    inspect = commands.add_parser("inspect", help="say what is in a data folder or a label file")
+    inspect = commands.add_parser("inspect", help="say what is in a data folder, a label file or a partition")
     inspect.add_argument("path", metavar="PATH")
     inspect.add_argument("--json", action="store_true", help="print JSON")
     inspect.set_defaults(command=_inspect)
@@ -23,8 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     images = commands.add_parser("images", help="write energy images as PNG, and their Hu moments")
     images.add_argument("path", metavar="PATH", help="a dataset, a person or one walk")
     images.add_argument("out", metavar="OUT", help="a new folder")
-    images.add_argument("--kind", action="append", default=[], help="gei, afdei, cei, gei_max or edge; can be repeated")
-    images.add_argument("--size", type=int, default=100, help="height and width in pixels (default: 100)")
+    images.add_argument(
+        "--kind", action="append", default=[], help="gei, afdei, cei, gei_max, edge or gei_edge; repeatable"
+    )
+    images.add_argument("--size", type=int, default=100, help="height and width, 16 to 512 pixels (default: 100)")
     images.add_argument("--fuse", action="store_true", help="fuse each image with its Hu moments")
     images.set_defaults(command=_images)
 
@@ -58,14 +62,17 @@ def _inspect(flags: argparse.Namespace) -> int:
 
 def _images(flags: argparse.Namespace) -> int:
     runtime.configure(device_per_core=False)
-    from gaitjax.data.catalog import describe_skipped
-    from gaitjax.data.export import write_images
+    from gaitjax.data.catalog import SIMULATED_MARKER, describe_skipped
+    from gaitjax.data.export import SKIPPED_FILE, write_images
 
     walks, skipped = write_images(flags.path, flags.out, kinds=flags.kind, size=flags.size, fuse=flags.fuse)
     for line in describe_skipped(skipped):
         print(line, file=sys.stderr)
-    print(f"Wrote the images of {walks:,} walks to {flags.out}")
-    return 0 if walks else 2
+    if not walks:
+        raise InputError(f"No walk in {flags.path} is usable. {Path(flags.out, SKIPPED_FILE)} lists each reason.")
+    simulated = "SIMULATED " * Path(flags.out, SIMULATED_MARKER).expanduser().exists()
+    print(f"Wrote the images of {walks:,} {simulated}{'walk' if walks == 1 else 'walks'} to {flags.out}")
+    return 0
 
 
 def _predict(flags: argparse.Namespace) -> int:

@@ -1,16 +1,22 @@
 """What a dataset holds, before any frame is read."""
 
+import filecmp
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from enum import Enum
+from pathlib import Path
 from typing import Literal, NamedTuple
-
-import numpy as np
 
 from gaitjax.errors import InputError
 
 SIMULATED_MARKER = "SIMULATED"
 """A file of this name in a data folder marks every result from it as simulated."""
+
+SIZES = range(16, 513)
+"""The heights in pixels that silhouettes can be aligned to."""
+
+FRAMES_A_PICKLE = 80
+"""What a pickle counts for, beside images, before it is opened."""
 
 Storage = Literal["frames", "pickle", "gei", "simulated"]
 
@@ -31,16 +37,18 @@ class Reason(Enum):
     """Why something is left out: what is counted, what is wrong with it, and the remedy."""
 
     unknown_file = "file", "neither a frame nor a label file", "Save frames as PNG, JPEG, BMP or TIFF."
+    broken_link = "file", "a broken link, or not an ordinary file", "Repair or remove it."
+    unused_list = "file", "not a list for all of this data", "To use it, name it in data.labels or data.partition."
     empty_folder = "folder", "empty", ""
     unreadable_folder = "folder", "cannot be listed", "Check its permissions."
     linked_twice = "folder", "a link to a folder that was read already", "Remove the link."
-    outside_layout = "folder", "does not follow the layout of the rest", "Move or rename it."
+    outside_layout = "folder", "does not follow the layout of the rest", "Move or rename it, or set data.layout."
     unreadable_frame = "frame", "not a readable image", "Replace or delete the file."
     blank_frame = "frame", "blank", ""
     cut_frame = "frame", "body cut by the image's edge, or broken", ""
     unreadable_walk = "walk", "not readable", "Replace or delete it."
     no_frames = "walk", "no usable frame", "The body must be whole and clear of the image's edge."
-    too_short = "walk", "too few usable frames", "Record longer walks, or lower data.min_frames."
+    too_short = "walk", "too few usable frames", "Record longer walks, or in a run lower data.min_frames."
     no_label = "person", "no label", "Add it to the label file."
     outside_partition = "person", "on neither side of the partition", "Add them to the partition file."
     unnamed = "walk", "its name gives no class", "Name walks like nm-01, and views like 090."
@@ -56,7 +64,7 @@ class Skip(NamedTuple):
 
 
 class Catalog(NamedTuple):
-    """`name` is the dataset whose conventions apply. `side_files` maps a lower-case file name to its path."""
+    """`name` is the dataset whose conventions apply. `side_files` are the label and partition files that do."""
 
     name: str
     layout: str
@@ -64,7 +72,17 @@ class Catalog(NamedTuple):
     simulated: bool
     walks: list[Walk]
     skipped: list[Skip]
-    side_files: Mapping[str, str]
+    side_files: Sequence[str] = ()
+
+
+def side_file(catalog: Catalog, names: Iterable[str], option: str) -> str | None:
+    """The side file that has one of `names`. Two that differ are refused, with the `option` that chooses one."""
+    wanted = {name.lower() for name in names}
+    found = [path for path in catalog.side_files if Path(path).name.lower() in wanted]
+    for other in found[1:]:
+        if not filecmp.cmp(found[0], other, shallow=False):
+            raise InputError(f"{found[0]} and {other} could each be meant. Keep one, or name one in {option}.")
+    return found[0] if found else None
 
 
 def narrow(catalog: Catalog, *, views: Iterable[str] = (), people: int = 0) -> Catalog:
@@ -77,14 +95,14 @@ def narrow(catalog: Catalog, *, views: Iterable[str] = (), people: int = 0) -> C
         walks = [walk for walk in walks if unpadded(walk.view) in wanted]
     subjects = sorted({walk.subject for walk in walks})
     if 0 < people < len(subjects):
-        kept = {subjects[index] for index in np.linspace(0, len(subjects) - 1, people).round().astype(int)}
+        kept = {subjects[round(step * (len(subjects) - 1) / max(1, people - 1))] for step in range(people)}
         walks = [walk for walk in walks if walk.subject in kept]
     return catalog._replace(walks=walks)
 
 
 def unpadded(name: str) -> str:
     """A number without its leading zeros, and any other name as it is."""
-    return name.lstrip("0") or "0" if name.isdecimal() else name
+    return (name.lstrip("0") or "0") if name.isdecimal() else name
 
 
 def describe_skipped(skipped: Iterable[Skip], examples: int = 3) -> list[str]:

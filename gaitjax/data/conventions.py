@@ -1,19 +1,25 @@
 """How each dataset is customarily divided: which people are tested, and which walks are gallery and probes."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import dropwhile
 from typing import NamedTuple
 
-from gaitjax.data.catalog import Catalog
+from gaitjax.data.catalog import Catalog, side_file
 from gaitjax.data.labels import person_key
 from gaitjax.data.tables import read_table, read_text
 from gaitjax.errors import InputError
+
+PARTITION_FILE = "partition.json"
+OFFICIAL_PARTITIONS = {"ou_mvlp": ["ID_list.csv"], "oulp_age": ["GEI_IDList_train.txt", "GEI_IDList_test.txt"]}
 
 _TUM_GAID_TEST = """3 5 6 7 8 11 12 13 14 15 16 18 19 21 24 30 33 40 42 48 50 51 52 57 60 61 63 64 66 69 70 72 73 74 78
 81 82 86 89 91 92 95 96 97 98 100 104 105 106 107 109 111 112 113 116 117 118 119 120 121 122 124 127 130 136 141 143
 144 145 146 151 152 153 155 159 160 161 162 166 167 168 169 170 173 178 179 180 182 183 184 185 187 189 190 191 193 196
 197 199 200 206 208 210 213 220 221 222 224 226 227 229 230 231 232 233 237 238 241 242 243 245 246 250 251 253 254 257
 258 259 260 263 264 265 267 268 269 274 275 277 279 282 287 288 291 293 294 295 296 298 299 300 301 302 304 305"""
+_SIDES = ("train", "test")
 _CASIA_A_TEST = ("xch", "xxj", "yjf", "zc", "zdx", "zjg", "zl", "zyf")  # the last 8 of 20
 
 
@@ -58,30 +64,37 @@ class Partition(NamedTuple):
 
 def partition(catalog: Catalog, file: str | None = None) -> Partition | None:
     """From `file`, else from a list that lies with the data, else by the dataset's custom, else None."""
-    subjects = sorted({walk.subject for walk in catalog.walks})
-    side = catalog.side_files
-    if file := file or side.get("partition.json") or side.get("id_list.csv"):
-        train, test = _read_json(file) if file.lower().endswith(".json") else _read_columns(file)
-    elif (file := side.get("gei_idlist_test.txt")) and "gei_idlist_train.txt" in side:
-        train, test = read_text(side["gei_idlist_train.txt"]).split(), read_text(file).split()
-    elif convention := convention_of(catalog):
-        tested = set(filter(convention.is_test, subjects))
+    subjects = {walk.subject for walk in catalog.walks}
+    files = [file] if file else _files_with(catalog)
+    if not files:
+        convention = convention_of(catalog)
+        tested = set(filter(convention.is_test, subjects)) if convention else set()
         # A copy that holds one side alone, such as the first few people, has no standard split.
-        whole = tested and len(tested) < len(subjects)
-        return Partition(set(subjects) - tested, tested, f"the standard split of {catalog.name}") if whole else None
-    else:
-        return None
+        whole = 0 < len(tested) < len(subjects)
+        return Partition(subjects - tested, tested, f"the standard split of {catalog.name}") if whole else None
 
     def named(listed: Iterable[str]) -> set[str]:
         keys = set(map(person_key, listed))
         return {subject for subject in subjects if person_key(subject) in keys}
 
-    found = Partition(named(train), named(test), file)
-    if both := sorted(found.train & found.test):
-        raise InputError(f"{file} puts {', '.join(both[:5])} on both sides. Give each person one side.")
-    if not found.train or not found.test:
-        raise InputError(f"{file} leaves one side with nobody from {catalog.root}. Its IDs must be folder names.")
-    return found
+    train, test = map(named, read_partition(files[0]) if len(files) == 1 else map(read_ids, files))
+    source = " and ".join(files)
+    if both := sorted(train & test):
+        raise InputError(f"{source} puts {', '.join(both[:5])} on both sides. Give each person one side.")
+    if not train or not test:
+        raise InputError(f"{source} leaves one side with nobody from {catalog.root}. Its IDs must be folder names.")
+    return Partition(train, test, source)
+
+
+def _files_with(catalog: Catalog) -> list[str]:
+    """The user's partition, or else the dataset's own: one file, or one for each side."""
+    if own := side_file(catalog, [PARTITION_FILE], "data.partition"):
+        return [own]
+    names = OFFICIAL_PARTITIONS.get(catalog.name, [])
+    files = [path for name in names if (path := side_file(catalog, [name], "data.partition"))]
+    if 0 < len(files) < len(names):
+        raise InputError(f"{files[0]} is only one side of the split. Put {' and '.join(names)} with the data.")
+    return files
 
 
 def convention_of(catalog: Catalog) -> Convention | None:
@@ -89,24 +102,47 @@ def convention_of(catalog: Catalog) -> Convention | None:
     return CONVENTIONS.get(catalog.name)
 
 
+def read_partition(file: str) -> tuple[list[str], list[str]]:
+    """The IDs that train and those that test, from OpenGait's JSON or from a table with a column for each."""
+    if file.lower().endswith(".json"):
+        return _read_json(file)
+    header, rows = read_table(file, is_partition_header, "the columns Training subject ID and Testing subject ID")
+    train, test = ([row[at] for at in _columns(header, side) for _, row in rows if row[at]] for side in _SIDES)
+    return train, test
+
+
+def is_partition_header(header: list[str]) -> bool:
+    """Whether a table's header has a column for each side."""
+    return all(_columns(header, side) for side in _SIDES)
+
+
+def read_ids(file: str) -> list[str]:
+    """A list of numeric IDs, one a line, below any title."""
+    lines = [(at, line.strip().strip('",;')) for at, line in enumerate(read_text(file).splitlines(), start=1)]
+    listed = list(dropwhile(lambda line: not line[1].isdecimal(), (line for line in lines if line[1])))
+    if not listed:
+        raise InputError(f"{file} lists nobody. Expected one numeric ID a line.")
+    for at, line in listed:
+        if not line.isdecimal():
+            raise InputError(f"{file}, line {at}: {line[:40]!r} is not an ID. Write one number a line.")
+    return [line for _, line in listed]
+
+
+def _columns(header: list[str], side: str) -> list[int]:
+    return [
+        at for at, cell in enumerate(header) if re.fullmatch(rf"{side}(ing)? ?(set|subjects?|people)? ?(ids?)?", cell)
+    ]
+
+
 def _read_json(file: str) -> tuple[list[str], list[str]]:
-    text = read_text(file)
+    text, expected = read_text(file), "Expected JSON with TRAIN_SET and TEST_SET, each a list of folder names."
     try:
         sides = json.loads(text)
-        return [str(name) for name in [*sides["TRAIN_SET"]]], [str(name) for name in [*sides["TEST_SET"]]]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{file} is not a partition. Expected JSON with the lists TRAIN_SET and TEST_SET.") from None
-
-
-def _read_columns(file: str) -> tuple[list[str], list[str]]:
-    def place(header: list[str], side: str) -> int | None:
-        return next((at for at, cell in enumerate(header) if cell.startswith(side) and len(cell.split()) <= 3), None)
-
-    header, rows = read_table(
-        file,
-        lambda cells: None not in (place(cells, "train"), place(cells, "test")),
-        "the columns Training subject ID and Testing subject ID",
-    )
-    cells = [row for _, row in rows]
-    train, test = (place(header, side) or 0 for side in ("train", "test"))
-    return [row[train] for row in cells if row[train]], [row[test] for row in cells if row[test]]
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file} is not JSON ({error}). {expected}") from None
+    match sides:
+        case {"TRAIN_SET": [*train], "TEST_SET": [*test]} if all(
+            type(name) in (str, int, float) for name in train + test
+        ):
+            return list(map(str, train)), list(map(str, test))
+    raise InputError(f"{file} is not a partition. {expected}")

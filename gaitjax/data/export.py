@@ -6,25 +6,31 @@ from pathlib import Path
 
 from PIL import Image
 
-from gaitjax.data.catalog import SIMULATED_MARKER, Skip, Walk
-from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.catalog import SIMULATED_MARKER, SIZES, Reason, Skip, Walk
+from gaitjax.data.energy import KIND_NAMES, Recipe, energy_images
 from gaitjax.data.layouts import survey
 from gaitjax.data.records import Record
-from gaitjax.data.tables import write_table
+from gaitjax.data.tables import write_skipped, write_table
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
 
 MOMENTS_FILE = "hu_moments.csv"
-_WALKS_AT_A_TIME = 512
+SKIPPED_FILE = "skipped.csv"
+_WALKS_AT_A_TIME = 256
+_FEWEST_FRAMES = 2  # one frame shows no motion
 
 
 def write_images(
     path: str | Path, out: str | Path, *, kinds: Sequence[str] = (), size: int = 100, fuse: bool = False
 ) -> tuple[int, list[Skip]]:
-    """Write `out/kind/person/walk/view.png` and `out/hu_moments.csv`. Returns the walks done, and what was not.
+    """Write `out/kind/person/walk/view.png` and two tables. Returns the number of walks done, and what was not.
 
     `kinds` defaults to the GEI, the AFDEI and the CEI, or to as much of them as ready-made GEIs allow.
     """
+    if size not in SIZES:
+        raise InputError(f"The size is {size}. Choose from {SIZES[0]} to {SIZES[-1]} pixels.")
+    if unknown := [kind for kind in kinds if kind not in KIND_NAMES]:
+        raise InputError(f"There is no kind of image {unknown[0]!r}. Choose from {', '.join(KIND_NAMES)}.")
     catalog, out = survey(path), Path(out).expanduser()
     if out.resolve().is_relative_to(Path(catalog.root).resolve()):
         raise InputError(f"{out} is inside the data, where its images would be taken for walks. Write elsewhere.")
@@ -32,16 +38,20 @@ def write_images(
         raise InputError(f"{out} holds other files, which could be overwritten. Choose a new folder.")
     from_geis = catalog.walks[0].storage == "gei"
     kinds = kinds or (("gei", "cei") if from_geis else ("gei", "afdei", "cei"))
-    recipes = [Recipe(kind, moments=fuse).suited(from_geis) for kind in kinds]
+    recipes = dict.fromkeys(Recipe(kind, moments=fuse).suited(from_geis) for kind in kinds)
     skipped, done = list(catalog.skipped), set()
 
     def usable() -> Iterator[tuple[Walk, Record]]:
         for walk, (record, left_out) in zip(catalog.walks, prepare_all(catalog.walks, size), strict=True):
             skipped.extend(left_out)
-            if record:
+            if record and record.frames < _FEWEST_FRAMES and not from_geis:
+                skipped.append(Skip(walk.path, Reason.too_short.name, 1, f"{record.frames} of {_FEWEST_FRAMES}"))
+            elif record:
                 yield walk, record
 
     def rows(pending: Iterator[tuple[Walk, Record]]) -> Iterator[list]:
+        if catalog.simulated:  # before any image, so that a run that is cut short is marked too
+            (out / SIMULATED_MARKER).touch()
         while group := list(islice(pending, _WALKS_AT_A_TIME)):
             walks, records = zip(*group, strict=True)
             for recipe in recipes:
@@ -55,6 +65,5 @@ def write_images(
     out.mkdir(parents=True, exist_ok=True)
     header = ["file", "subject", "sequence", "view", "kind", *(f"hu{number}" for number in range(1, 8)), "simulated"]
     write_table(out / MOMENTS_FILE, header, rows(usable()))
-    if catalog.simulated:
-        (out / SIMULATED_MARKER).touch()
+    write_skipped(out / SKIPPED_FILE, skipped)
     return len(done), skipped

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,8 +17,9 @@ from gaitjax.errors import InputError
 MOST_FRAMES = 5000
 MOST_PIXELS = 4096 * 4096
 _LONGEST_GAP = 64  # longer than a gait cycle, so a longer gap would change nothing
+_MOST_GREY = 0.15  # of the pixels; a soft or compressed edge takes far fewer
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM")
-_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_UNREADABLE = (OSError, ValueError, SyntaxError, TypeError, EOFError, Image.DecompressionBombError)
 
 Mask: TypeAlias = Bool[np.ndarray, "height width"]
 
@@ -25,14 +27,16 @@ Mask: TypeAlias = Bool[np.ndarray, "height width"]
 def read_masks(walk: Walk, skipped: list[Skip]) -> Iterator[Mask | None]:
     """Each frame in turn, or None where one is missing or unreadable. Unreadable files join `skipped`."""
     if walk.storage == "pickle":
-        frames = pickles.read_walk(walk.path)
-        _check_length(len(frames))
-        lightest = frames.max(initial=0)
-        yield from frames > (lightest / 2 if frames.dtype.kind == "f" else lightest // 2)
+        pickled = pickles.read_walk(walk.path)
+        _check_length(pickled.shape[0])
+        _check_size(*pickled.shape[1:])
+        frames = np.frombuffer(pickled.buffer, pickled.dtype).reshape(pickled.stored).transpose(pickled.axes)
+        yield from _lighter_half(frames, 0, frames.max().item())
         return
-    _check_length(walk.files)
     files = tree.files_in(walk.path, tree.IMAGE_SUFFIXES)
-    for entry, missing in zip(files, _missing_before([entry.name for entry in files]), strict=True):
+    gaps = _missing_before([entry.name for entry in files])
+    _check_length(len(files) + sum(gaps))
+    for entry, missing in zip(files, gaps, strict=True):
         yield from [None] * missing
         try:
             mask = to_mask(_read_levels(entry.path))
@@ -48,47 +52,69 @@ def read_gei(path: str, size: int) -> UInt8[np.ndarray, "size size"]:
         levels = _read_levels(path)
     except _UNREADABLE as error:
         raise InputError(_brief(error)) from None
-    image = Image.fromarray((levels >> 8 if levels.max() > 255 else levels).astype(np.uint8))
+    white = 65535 if levels.max() > 255 else 1 if levels.dtype.kind == "f" and levels.max() <= 1 else 255
+    image = Image.fromarray(np.rint(levels * (255 / white)).clip(0, 255).astype(np.uint8))
     side = image.height
     square = image.crop(((image.width - side) // 2, 0, (image.width - side) // 2 + side, side))
     return np.asarray(square.resize((size, size), Image.Resampling.BILINEAR))
 
 
 def to_mask(levels: np.ndarray) -> Mask:
-    """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's corners."""
-    darkest, lightest = int(levels.min()), int(levels.max())
-    mask = levels > (darkest + lightest) // 2
+    """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's border."""
+    darkest, lightest = levels.min().item(), levels.max().item()
     sample, quarter = levels[::4, ::4], (lightest - darkest) / 4
-    if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > 0.15 * sample.size:
+    if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > _MOST_GREY * sample.size:
         raise InputError("mostly grey, as a photograph is, and not a silhouette")
-    light_corners = mask[[0, 0, -1, -1], [0, -1, 0, -1]].sum()
-    return ~mask if light_corners >= 3 and mask.mean() > 0.5 else mask
+    mask = _lighter_half(levels, darkest, lightest)
+    border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
+    return ~mask if 2 * np.count_nonzero(border) > len(border) else mask
+
+
+def _lighter_half(levels: np.ndarray, darkest: float, lightest: float) -> np.ndarray:
+    # Comparing whole numbers with a fraction would convert every pixel to a float.
+    return levels > ((darkest + lightest) / 2 if levels.dtype.kind == "f" else (darkest + lightest) // 2)
 
 
 def _read_levels(path: str) -> np.ndarray:
-    """One number a pixel, from whichever channel holds the picture."""
+    """One number a pixel: the opacity where it varies, and otherwise the brightness."""
     with Image.open(path, formats=_FORMATS) as image:
-        if image.width * image.height > MOST_PIXELS:
-            raise InputError(f"{image.width}x{image.height} is over the limit of {MOST_PIXELS:,} pixels")
-        if image.mode in ("1", "L", "I", "I;16", "I;16B"):
-            return np.asarray(image.convert("L") if image.mode == "1" else image)
-        red, green, blue, alpha = map(np.asarray, image.convert("RGBA").split())
-    return alpha if alpha.min() < alpha.max() else np.maximum(np.maximum(red, green), blue)
+        _check_size(image.height, image.width)
+        if image.format != "MPO" and getattr(image, "is_animated", False):  # a camera's MPO only adds a preview
+            raise InputError("several pictures in one file, where a frame is one")
+        if image.mode in ("L", "I", "I;16", "I;16B", "F"):
+            return np.asarray(image)
+        if not image.has_transparency_data:
+            return np.asarray(image.convert("L"))
+        brightness, opacity = map(np.asarray, image.convert("LA").split())
+    return opacity if opacity.min() < opacity.max() else brightness
 
 
 def _missing_before(names: list[str]) -> list[int]:
     """How many frames the numbering skips before each file. Numbering in tens or milliseconds skips none."""
-    numbers = [re.findall(r"\d{1,15}", Path(name).stem) for name in names]
-    if len(names) < 2 or not all(numbers):
+    steps = np.array([_step(*pair) for pair in pairwise(names)], float)
+    if not (steps > 0).any():
         return [0] * len(names)
-    steps = np.diff([int(found[-1]) for found in numbers])
-    usual = np.quantile(steps[steps > 0], 0.25, method="lower") if (steps > 0).any() else 1
+    usual = np.quantile(steps[steps > 0], 0.25, method="lower")
     return [0, *(np.round(steps / usual) - 1).clip(0, _LONGEST_GAP).astype(int).tolist()]
+
+
+def _step(earlier: str, later: str) -> int:
+    """By how much the last number that changes grows from one name to the next, or 0 if the names are not alike."""
+    before, after = (re.split(r"(\d+)", Path(name).stem.lower()) for name in (earlier, later))
+    if before[::2] != after[::2]:
+        return 0
+    changes = [int(new) - int(old) for old, new in zip(before[1::2], after[1::2], strict=True)]
+    return next(filter(None, reversed(changes)), 0)
 
 
 def _check_length(frames: int) -> None:
     if frames > MOST_FRAMES:
         raise InputError(f"{frames:,} frames, over the limit of {MOST_FRAMES:,} a walk")
+
+
+def _check_size(height: int, width: int) -> None:
+    if height * width > MOST_PIXELS:
+        raise InputError(f"{width}x{height} is over the limit of {MOST_PIXELS:,} pixels")
 
 
 def _brief(error: Exception) -> str:

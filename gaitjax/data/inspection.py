@@ -1,29 +1,46 @@
-"""What is in a data folder or a label file. Nothing here imports JAX, so that it answers at once."""
+"""What is in a data folder or a list of people. Nothing here imports JAX or NumPy, so that it answers at once."""
 
 import statistics
 from pathlib import Path
 from typing import Any
 
-from gaitjax.data import layouts, pickles
-from gaitjax.data.catalog import Reason, Skip, Walk, describe_skipped
-from gaitjax.data.labels import find_labels, person_key, read_labels
+from gaitjax.data import conventions, layouts, pickles, tables
+from gaitjax.data.catalog import Catalog, Reason, Skip, Walk, describe_skipped
+from gaitjax.data.labels import find_labels, is_label_header, person_key, read_labels
 from gaitjax.errors import InputError
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 
 
 def inspect(path: str | Path) -> dict[str, Any]:
-    """Counts for a label file or a folder. Images are counted and not decoded: a run finds the damaged ones."""
-    if Path(path).suffix.lower() in _TABLE_SUFFIXES and not Path(path).expanduser().is_dir():
-        return _labels(path)
-    catalog = layouts.survey(path)
+    """Counts for a folder, a label file or a list of IDs. Images are not decoded: a run finds the damaged ones."""
+    file = Path(path).expanduser()
+    if file.suffix.lower() not in _LIST_SUFFIXES or file.is_dir():
+        return _folder(layouts.survey(path))
+    lines = tables.read_text(file).split("\n")
+    if file.suffix.lower() == ".json" or tables.find_header(lines, conventions.is_partition_header):
+        train, test = (set(map(person_key, side)) for side in conventions.read_partition(str(file)))
+        return {
+            "subjects": len(train | test),
+            "train": len(train),
+            "test": len(test),
+            "on_both_sides": sorted(train & test),
+        }
+    if file.suffix.lower() == ".txt" and not tables.find_header(lines, is_label_header):
+        return {"subjects": len(set(map(person_key, conventions.read_ids(str(file)))))}
+    return _labels(file)
+
+
+def _folder(catalog: Catalog) -> dict[str, Any]:
     skipped, lengths = list(catalog.skipped), {}
     for walk in catalog.walks:
         try:
             lengths[walk] = _length(walk)
         except InputError as error:
             skipped.append(Skip(walk.path, Reason.unreadable_walk.name, 1, str(error)))
-    subjects = {walk.subject for walk in lengths}
+    subjects, first = {walk.subject for walk in lengths}, catalog.walks[0]
+    names = ", ".join(f"{level} {name}" for level, name in zip(("person", "walk", "view"), first, strict=False) if name)
+    notes = describe_skipped(skipped)
     found = {
         "layout": catalog.layout,
         "dataset": catalog.name,
@@ -32,19 +49,31 @@ def inspect(path: str | Path) -> dict[str, Any]:
         "sequences": len(lengths),
         "frames": sum(lengths.values()),
         "views": sorted({walk.view for walk in lengths} - {""}),
+        "example": f"{first.path} is {names}",
         "skipped": sum(skip.amount for skip in skipped),
-        "notes": describe_skipped(skipped),
         "skipped_paths": [skip.path for skip in skipped],
     }
-    if file := find_labels(catalog):
-        labels = read_labels(file)
-        found |= {"labels": file, "without_label": sorted(name for name in subjects if person_key(name) not in labels)}
-    return found
+    # A fault in a list is told beside the counts, since a run may not need that list, or may name another.
+    try:
+        if file := find_labels(catalog):
+            known = {key for key, label in read_labels(file).items() if label.age is not None or label.sex}
+            found |= {
+                "labels": file,
+                "without_label": sorted(name for name in subjects if person_key(name) not in known),
+            }
+    except InputError as error:
+        notes.append(str(error))
+    try:
+        if sides := conventions.partition(catalog):
+            found |= {"partition": sides.source, "train": len(sides.train), "test": len(sides.test)}
+    except InputError as error:
+        notes.append(str(error))
+    return found | {"notes": notes}
 
 
 def _length(walk: Walk) -> int:
     if walk.storage == "pickle":
-        return len(pickles.read_walk(walk.path))
+        return pickles.count_frames(walk.path)
     return 0 if walk.storage == "gei" else walk.files
 
 

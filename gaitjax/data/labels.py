@@ -5,11 +5,12 @@ import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitjax.data.catalog import Catalog, unpadded
+from gaitjax.data.catalog import Catalog, side_file, unpadded
 from gaitjax.data.tables import read_table
 from gaitjax.errors import InputError
 
-_FILE_NAMES = ("subject_info_oumvlp.csv", "age_gender_info.csv", "labels.csv")
+LABEL_FILE = "labels.csv"
+OFFICIAL_LABELS = {"ou_mvlp": ["subject_info_OUMVLP.csv"], "oulp_age": ["Age_gender_info.csv"]}
 _COLUMNS = {
     "id": r"id|(subject|person|participant) ?(id)?|name|folder",
     "age": r"age( in)?( years| yrs)?",
@@ -30,26 +31,18 @@ class Label(NamedTuple):
 def person_key(name: str) -> str:
     """What a folder's name and a label's ID share: "007" is 7 and "7.0", and letter case does not count."""
     name = unicodedata.normalize("NFC", name.strip()).casefold()
-    return unpadded(re.sub(r"^(\d+)[.,]0+$", r"\1", name))
+    return unpadded(re.sub(r"^(\d+)[.,]00?$", r"\1", name))  # three zeros could be a thousand
 
 
 def find_labels(catalog: Catalog) -> str | None:
     """The label file that lies with the data, if one has a usual name."""
-    return next((catalog.side_files[name] for name in _FILE_NAMES if name in catalog.side_files), None)
+    return side_file(catalog, [LABEL_FILE, *OFFICIAL_LABELS.get(catalog.name, [])], "data.labels")
 
 
 def read_labels(path: str | Path) -> dict[str, Label]:
     """Labels by `person_key`, from a table with an ID column and an age or sex column, in any order."""
-
-    def columns(header: list[str]) -> dict[str, list[int]]:
-        found = {key: [at for at, cell in enumerate(header) if re.fullmatch(_COLUMNS[key], cell)] for key in _COLUMNS}
-        found["id"] = [at for at in found["id"] if header[at].endswith("id")] or found["id"]
-        return {key: places for key, places in found.items() if places}
-
-    header, rows = read_table(
-        path, lambda cells: "id" in columns(cells) and len(columns(cells)) > 1, "the columns ID, and age or sex"
-    )
-    places = columns(header)
+    header, rows = read_table(path, is_label_header, "the columns ID, and age or sex")
+    places = _columns(header)
     for key, found in places.items():
         if len(found) > 1:
             raise InputError(f"{path} has {len(found)} columns that could be the {key}. Keep one.")
@@ -57,14 +50,24 @@ def read_labels(path: str | Path) -> dict[str, Label]:
     for line, row in rows:
         where = f"{path}, line {line}"
         cells = {key: row[found[0]] for key, found in places.items()}
-        if any(row[len(header) :]):
-            raise InputError(f"{where} has more cells than the header. Quote a value that holds a comma.")
         if not cells["id"]:
             raise InputError(f"{where} has no ID. Add it, or delete the line.")
         label = Label(_age(cells.get("age", ""), where), _sex(cells.get("sex", ""), where))
         if labels.setdefault(person_key(cells["id"]), label) != label:
             raise InputError(f"{where} gives person {cells['id']} a second, different label. Keep one of them.")
     return labels
+
+
+def is_label_header(header: list[str]) -> bool:
+    """Whether a table's header has an ID and something to say about the person."""
+    places = _columns(header)
+    return "id" in places and len(places) > 1
+
+
+def _columns(header: list[str]) -> dict[str, list[int]]:
+    found = {key: [at for at, cell in enumerate(header) if re.fullmatch(_COLUMNS[key], cell)] for key in _COLUMNS}
+    found["id"] = [at for at in found["id"] if header[at].endswith("id")] or found["id"]
+    return {key: places for key, places in found.items() if places}
 
 
 def _age(cell: str, where: str) -> float | None:

@@ -3,37 +3,53 @@
 import os
 import re
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from gaitjax.data import tree
 from gaitjax.data.catalog import SIMULATED_MARKER, Catalog, Reason, Skip, Walk
+from gaitjax.data.conventions import OFFICIAL_PARTITIONS, PARTITION_FILE
+from gaitjax.data.labels import LABEL_FILE, OFFICIAL_LABELS
 from gaitjax.errors import InputError
+
+_Names: TypeAlias = tuple[str, str, str]  # subject, sequence and view
 
 
 class Layout(NamedTuple):
     """`pattern` matches the end of a walk's path: its folder or, where `gei`, its one image.
 
-    The layout is chosen when at least `share` of the folders match. A pattern that nobody would use by chance
-    needs few, which lets OU-MVLP's silhouettes and GEIs lie side by side.
+    The layout is chosen when more than `share` of the frames match. It brings its dataset's split with it, so
+    a pattern admits only names that the dataset has. One that nobody would use by chance needs no share.
     """
 
     dataset: str
     pattern: str
     gei: bool = False
-    share: float = 0.0
+    share: float = 0.9
 
 
+def _one_of(numbers: Iterable[int]) -> str:
+    return "|".join(f"{number:03d}" for number in numbers)
+
+
+_OU_VIEW = f"(?P<view>{_one_of([*range(0, 91, 15), *range(180, 271, 15)])})"
+_CASIA_B_VIEW = f"(?P<view>{_one_of(range(0, 181, 18))})"
+_OU_SEQUENCE, _OU_SUBJECT = "(?P<sequence>0[01])", r"(?P<subject>\d{5})"
 LAYOUTS = {
-    "ou_mvlp": Layout("ou_mvlp", r"Silhouette_(?P<view>\d{3})-(?P<sequence>\d\d)/(?P<subject>\d{5})"),
-    "ou_mvlp_gei": Layout("ou_mvlp", r"(?P<view>\d{3})-(?P<sequence>\d\d)/(?P<subject>\d{5})\.\w+", gei=True),
-    "oulp_age": Layout("oulp_age", r"GEI/(?P<subject>\d{8})\.\w+", gei=True),
-    "casia_b": Layout("casia_b", r"(?P<subject>\d{3})/(?P<sequence>(nm|bg|cl)-\d\d)/(?P<view>\d{3})", share=0.8),
-    "casia_a": Layout("casia_a", r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<sequence>[1-4])", share=0.95),
-    "tum_gaid": Layout("tum_gaid", r"(?P<subject>p\d{3})/(?P<sequence>[nbs]\d\d)", share=0.95),
+    "ou_mvlp": Layout("ou_mvlp", rf"Silhouette_(?P<view>\d\d\d)-(?P<sequence>\d\d)/{_OU_SUBJECT}", share=0),
+    "ou_mvlp_gei": Layout(
+        "ou_mvlp", rf"[^/]*GEI[^/]*/{_OU_VIEW}-{_OU_SEQUENCE}/{_OU_SUBJECT}\.\w+", gei=True, share=0.5
+    ),
+    "ou_mvlp_by_person": Layout("ou_mvlp", f"{_OU_SUBJECT}/{_OU_SEQUENCE}/{_OU_VIEW}"),
+    "oulp_age": Layout("oulp_age", r"GEI/(?P<subject>\d{8})\.\w+", gei=True, share=0.5),
+    "casia_b": Layout(
+        "casia_b", rf"(?P<subject>0\d\d|1[01]\d|12[0-4])/(?P<sequence>nm-0[1-6]|(bg|cl)-0[12])/{_CASIA_B_VIEW}"
+    ),
+    "casia_a": Layout("casia_a", "(?P<subject>[a-z]{2,3})/(?P<view>00|45|90)_(?P<sequence>[1-4])"),
+    "tum_gaid": Layout("tum_gaid", r"(?P<subject>p([0-2]\d\d|30[0-5]))/(?P<sequence>n0[1-9]|n1[0-2]|[bs]0[1-4])"),
 }
-_OU_MVLP_PICKLES = Layout("ou_mvlp", r"(?P<subject>\d{5})/(?P<sequence>0[01])/(?P<view>\d{3})", share=0.95)
 _OWN_FOLDERS = "folders"
 
 
@@ -46,8 +62,11 @@ def survey(path: str | Path, layout: str = "auto") -> Catalog:
     if not str(path).strip() or not root.exists():
         raise InputError(f"The data path {str(path)!r} does not exist. Give the folder that holds the silhouettes.")
     if not root.is_dir():
-        raise InputError(f"{root} is a file. Give the folder that holds the silhouettes, unpacking any archive first.")
-    leaves, side_files, skipped = tree.scan(root)
+        remedy = (
+            "Save a workbook as CSV UTF-8" if root.suffix.lower() in (".xls", ".xlsx", ".ods") else "Unpack any archive"
+        )
+        raise InputError(f"{root} is a file. {remedy}, and give the folder that holds the silhouettes.")
+    leaves, texts, skipped = tree.scan(root)
     if not leaves:
         raise InputError(f"{root} holds no silhouettes. Expected images or OpenGait pickles in person/walk folders.")
 
@@ -64,35 +83,50 @@ def survey(path: str | Path, layout: str = "auto") -> Catalog:
     if not walks:
         raise InputError(f"Nothing in {root} follows the layout {name}. Leave data.layout at auto to have it found.")
     _refuse_repeats(walks := sorted(walks))
-    # Given one person's folder, or the GEI folder, the dataset's own files lie further up.
-    for file in _OFFICIAL_FILES:
-        if (root.parent / file).is_file():
-            side_files.setdefault(file.lower(), str(root.parent / file))
-    simulated = SIMULATED_MARKER.lower() in side_files or any((up / SIMULATED_MARKER).is_file() for up in root.parents)
-    layout = "opengait" if walks[0].storage == "pickle" else name
-    return Catalog(known.dataset if known else _OWN_FOLDERS, layout, str(root), simulated, walks, skipped, side_files)
+    dataset = known.dataset if known else _OWN_FOLDERS
+    side_files = _side_files(root, dataset, walks, texts, skipped)
+    # Wherever the marker lies, some of the walkers are simulated, and no result may pass for one on people.
+    above = (folder / SIMULATED_MARKER for folder in (*root.parents, *root.resolve().parents))
+    simulated = any(path.name == SIMULATED_MARKER and path.is_file() for path in (*texts, *above))
+    layout = "opengait" if all(walk.storage == "pickle" for walk in walks) else name
+    return Catalog(dataset, layout, str(root), simulated, walks, skipped, side_files)
 
 
-_OFFICIAL_FILES = (
-    "subject_info_OUMVLP.csv",
-    "ID_list.csv",
-    "Age_gender_info.csv",
-    "GEI_IDList_train.txt",
-    "GEI_IDList_test.txt",
-)
+def _side_files(root: Path, dataset: str, walks: list[Walk], texts: list[Path], skipped: list[Skip]) -> list[str]:
+    """The dataset's own lists, wherever they are, and the user's if they lie above every walk.
+
+    IDs are small numbers in most datasets, so a list that was meant for other people would fit without a sign.
+    """
+    official = [
+        (owner, name) for table in (OFFICIAL_LABELS, OFFICIAL_PARTITIONS) for owner in table for name in table[owner]
+    ]
+    own = [name for owner, name in official if owner == dataset]
+    general = (LABEL_FILE, PARTITION_FILE)
+    above_all = Path(os.path.commonpath([walk.path for walk in walks]))
+    # Given the GEI folder, or one view's, the dataset's own lists lie beside it.
+    found = [root.parent / name for name in own if (root.parent / name).is_file()]
+    for path in texts:
+        name = path.name.lower()
+        if name in map(str.lower, own) or (name in general and above_all.is_relative_to(path.parent)):
+            found.append(path)
+        elif name in general or any(name == other.lower() for _, other in official):
+            skipped.append(Skip(str(path), Reason.unused_list.name))
+    return list(map(str, found))
 
 
 def _recognise(leaves: list[tree.Leaf]) -> tuple[str, Layout | None]:
-    for name, layout in [*LAYOUTS.items(), ("ou_mvlp", _OU_MVLP_PICKLES)]:
-        if sum(_names(layout, leaf) is not None for leaf in leaves) > layout.share * len(leaves):
+    frames = sum(leaf.frames for leaf in leaves)
+    for name, layout in LAYOUTS.items():
+        if sum(leaf.frames for leaf in leaves if _names(layout, leaf)) > layout.share * frames:
             return name, layout
     return _OWN_FOLDERS, None
 
 
-def _names(layout: Layout, leaf: tree.Leaf) -> tuple[str, str, str] | None:
-    path = Path(leaf.path, leaf.first_name) if layout.gei else Path(leaf.path)
-    found = re.search(f"/{layout.pattern}$", path.as_posix())
-    return (found["subject"], *(found.groupdict().get(key, "") for key in ("sequence", "view"))) if found else None  # type: ignore[return-value]
+def _names(layout: Layout, leaf: tree.Leaf) -> _Names | None:
+    path = f"{leaf.path}/{leaf.first_name}" if layout.gei else leaf.path
+    if found := re.search(f"/{layout.pattern}$", path.replace(os.sep, "/")):
+        return found["subject"], found.groupdict().get("sequence", ""), found.groupdict().get("view", "")
+    return None
 
 
 def _gei_walks(layout: Layout, leaf: tree.Leaf, skipped: list[Skip]) -> list[Walk]:
@@ -105,19 +139,30 @@ def _gei_walks(layout: Layout, leaf: tree.Leaf, skipped: list[Skip]) -> list[Wal
     return walks
 
 
-def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[tuple[str, str, str] | None]:
-    """person, person/walk or person/walk/view, below any folders that only wrap the data."""
-    paths = [Path(leaf.path).relative_to(root).parts or (root.name,) for leaf in leaves]
-    depth = Counter(map(len, paths)).most_common(1)[0][0]
-    usual = [parts for parts in paths if len(parts) == depth]
+def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[_Names | None]:
+    """person, person/walk or person/walk/view, at the depth of most frames and below any folders that wrap them."""
+    paths = [Path(leaf.path).relative_to(root).parts for leaf in leaves]
+    frames: Counter[int] = Counter()
+    for parts, leaf in zip(paths, leaves, strict=True):
+        frames[len(parts)] += leaf.frames
+    depth = max(sorted(frames), key=frames.__getitem__)
+    usual = [parts or (root.name,) for parts in paths if len(parts) == depth]
+    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*usual, strict=True))))
     # One top folder over two levels is a wrapper, unless the last level is angles: then it is one person.
-    angles = all(parts[-1].isdecimal() and (int(parts[-1]) % 15 == 0 or int(parts[-1]) % 18 == 0) for parts in usual)
-    wrappers = len(os.path.commonprefix(usual))  # noqa: RUF071  (tuples of names, not text)
-    wrappers = max(depth - 3, min(wrappers, depth - (3 if angles else 2)), 0)
-    return [(*parts[wrappers:], "", "")[:3] if len(parts) == depth else None for parts in paths]  # type: ignore[misc]
+    angles = all(_is_angle(parts[-1]) for parts in usual)
+    wrappers = max(depth - 3, min(shared, depth - (3 if angles else 2)), 0)
+    padded = [(*(parts[wrappers:] or (root.name,)), "", "") if len(parts) == depth else None for parts in paths]
+    return [(parts[0], parts[1], parts[2]) if parts else None for parts in padded]
+
+
+def _is_angle(name: str) -> bool:
+    return name.isdecimal() and int(name) < 360 and (int(name) % 15 == 0 or int(name) % 18 == 0)
 
 
 def _refuse_repeats(walks: list[Walk]) -> None:
     for first, second in pairwise(walks):
         if first[:3] == second[:3]:
-            raise InputError(f"{first.path} and {second.path} are the same person, walk and view. Keep one of them.")
+            raise InputError(
+                f"{first.path} and {second.path} are both read as {'/'.join(filter(None, first[:3]))}. "
+                "Keep one of them, or arrange the folders as person/walk/view."
+            )

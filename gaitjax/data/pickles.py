@@ -1,17 +1,29 @@
 """Reading OpenGait's pickled arrays without running anything that the file names, NumPy included."""
 
+import io
 import math
 import pickle
-from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from gaitjax.data import tree
 from gaitjax.errors import InputError
 
 _LARGEST_BYTES = 1 << 30
-_TYPES = ("u1", "b1", "u2", "i4", "i8", "f2", "f4", "f8")
+_TYPES = ("b1", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8")
+
+
+class Pickled(NamedTuple):
+    """An array's bytes. They are stored in the shape `stored`, whose `axes` are time, height and width."""
+
+    buffer: bytes
+    dtype: str
+    stored: tuple[int, ...]
+    axes: tuple[int, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Time, height and width."""
+        return tuple(self.stored[axis] for axis in self.axes)
 
 
 class _Call:
@@ -33,24 +45,50 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}")
 
 
-def read_walk(folder: str) -> np.ndarray:
+class _Skimmed(io.FileIO):
+    """The unpickler reads an array's bytes, and nothing else that is used, with `readinto`. This steps over them."""
+
+    def readinto(self, buffer: Any) -> int:
+        self.seek(len(buffer), io.SEEK_CUR)
+        return len(buffer)
+
+
+def read_walk(folder: str) -> Pickled:
     """The numeric (time, height, width) array in a folder's one pickle."""
+    return _load(folder, io.FileIO)
+
+
+def count_frames(folder: str) -> int:
+    """The length of that array, without reading its pixels from the disk."""
+    return _load(folder, _Skimmed).shape[0]
+
+
+def _load(folder: str, opener: type[io.FileIO]) -> Pickled:
+    files = tree.files_in(folder, tree.PICKLE_SUFFIX)
+    if len(files) != 1:
+        raise InputError(f"the folder holds {len(files)} pickles, and a walk is one")
+    if files[0].stat().st_size > _LARGEST_BYTES:
+        raise InputError(f"{files[0].name} is over the limit of {_LARGEST_BYTES >> 30} GB")
     try:
-        path, *others = (entry.path for entry in tree.files_in(folder, tree.PICKLE_SUFFIX))
-        if others:
-            raise ValueError(f"the folder holds {len(others) + 1} pickles")
-        if Path(path).stat().st_size > _LARGEST_BYTES:
-            raise ValueError("it is over 1 GB")
-        with Path(path).open("rb") as file:
-            array = _Unpickler(file).load()
-        if array.state:
-            _, shape, dtype, fortran, buffer = array.state
-        else:
-            buffer, dtype, shape, order = array.arguments
-            fortran = order == "F"
-        if dtype.arguments[0] not in _TYPES or len(shape) != 3:
-            raise ValueError(f"it holds {dtype.arguments[0]} values of shape {shape}")
-        values = np.frombuffer(buffer, dtype.state[1] + dtype.arguments[0], math.prod(shape))
-        return values.reshape(shape, order="F" if fortran else "C")
+        with opener(files[0].path) as file:
+            return _array(_Unpickler(file).load())
     except Exception as error:  # a damaged pickle can raise almost anything
-        raise InputError(f"not a pickle of one (time, height, width) array: {error}") from None
+        raise InputError(f"{files[0].name} is not a pickle of one (time, height, width) array: {error}") from None
+
+
+def _array(call: Any) -> Pickled:
+    match call:
+        case _Call(state=(_, shape, dtype, fortran, buffer)):
+            order, axes = "F" if fortran else "C", []
+        case _Call(arguments=(buffer, dtype, shape, order, *axes)):  # protocol 5
+            pass
+        case _:
+            raise ValueError(f"it holds a {type(call).__name__}")
+    kind, byte_order = dtype.arguments[0], dtype.state[1]
+    if kind not in _TYPES or len(shape) != 3 or not all(type(side) is int and side > 0 for side in shape):
+        raise ValueError(f"it holds {kind} values of shape {shape}")
+    stored, axes = (shape[::-1], [2, 1, 0]) if order == "F" else (shape, axes[0] if order == "K" else [0, 1, 2])
+    whole = isinstance(buffer, bytes | bytearray) and len(buffer) == math.prod(shape) * int(kind[1])
+    if not whole or byte_order not in ("<", ">", "|", "=") or sorted(axes) != [0, 1, 2]:
+        raise ValueError("it is damaged")
+    return Pickled(buffer, byte_order + kind, tuple(stored), tuple(axes))

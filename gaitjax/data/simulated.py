@@ -20,6 +20,8 @@ def simulate(
         angles = {name: float(name) for name in views}
     except ValueError:
         raise InputError("Simulated views are angles such as 090, and sequences are named like nm-01.") from None
+    if people < 1 or not takes or not angles:
+        raise InputError("There is nothing to simulate. Ask for at least one person, view and sequence.")
     walks, labels = [], {}
     for number in range(people):
         subject, person = f"{number + 1:05d}", simulator.person(seed, number)
@@ -29,7 +31,7 @@ def simulate(
                 settings = {"view": angle, "condition": condition, "take": take, "frames": frames}
                 recipe = json.dumps([simulator.VERSION, seed, number, settings])
                 walks.append(Walk(subject, sequence, view, f"{subject}/{sequence}/{view}", "simulated", frames, recipe))
-    return Catalog("simulated", "simulated", "simulated walkers", True, sorted(walks), [], {}), labels
+    return Catalog("simulated", "simulated", "simulated walkers", True, sorted(walks), []), labels
 
 
 def render(walk: Walk) -> np.ndarray:

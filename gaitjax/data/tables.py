@@ -2,13 +2,15 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from gaitjax.data.catalog import Reason, Skip
 from gaitjax.errors import InputError
 
 _LARGEST_BYTES = 64 << 20
+_MOST_TITLE_LINES = 50
 
 
 def read_text(path: str | Path) -> str:
@@ -24,25 +26,37 @@ def read_text(path: str | Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
 
 
+def find_header(lines: Sequence[str], is_header: Callable[[list[str]], bool]) -> tuple[int, str, list[str]] | None:
+    """The first line that `is_header` accepts as lower-case words: its number, its delimiter and its cells."""
+    for number, line in enumerate(lines[:_MOST_TITLE_LINES], start=1):
+        for delimiter in ",;\t":
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), [])
+            if is_header(header := [" ".join(re.findall(r"[^\W_]+", cell.casefold())) for cell in cells]):
+                return number, delimiter, header
+    return None
+
+
 def read_table(
     path: str | Path, is_header: Callable[[list[str]], bool], expected: str
-) -> tuple[list[str], Iterator[tuple[int, list[str]]]]:
-    """The header as lower-case words, and the rows below it that are not blank, with their line numbers.
-
-    The header is the first line that `is_header` accepts when cut at commas, semicolons or tabs.
-    """
+) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The header, and the rows below it that are not blank, each as wide as the header and with its line number."""
     lines = read_text(path).split("\n")
+    if not (found := find_header(lines, is_header)):
+        raise InputError(f"{path} has no header line. Expected {expected}, parted by commas, semicolons or tabs.")
+    number, delimiter, header = found
+    reader = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        for number, line in enumerate(lines[:50], start=1):
-            for delimiter in ",;\t":
-                header = [_words(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
-                if is_header(header):
-                    reader = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
-                    rows = [(number + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-                    return header, ((at, row + [""] * (len(header) - len(row))) for at, row in rows if any(row))
+        rows = [(number + reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
-        raise InputError(f"{path} is not a well-formed table ({error}). Check its quotation marks.") from None
-    raise InputError(f"{path} has no header line. Expected {expected}, parted by commas, semicolons or tabs.")
+        raise InputError(f"{path}, line {number + reader.line_num}: {error}. Check its quotation marks.") from None
+    for line, row in rows:
+        if any(row[len(header) :]):
+            raise InputError(
+                f"{path}, line {line} has more cells than the header. Quote a value that holds {delimiter!r}."
+            )
+    # A line of dashes or other marks alone is as good as blank.
+    filled = [(line, row) for line, row in rows if any(map(str.isalnum, "".join(row)))]
+    return header, [(line, row + [""] * (len(header) - len(row))) for line, row in filled]
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -51,9 +65,11 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]
         csv.writer(file).writerows([_as_text(cell) for cell in row] for part in ([header], rows) for row in part)
 
 
+def write_skipped(path: Path, skipped: Iterable[Skip]) -> None:
+    """Everything that was left out, with the reason and the remedy."""
+    rows = ((skip.path, skip.amount, *Reason[skip.reason].value, skip.detail) for skip in skipped)
+    write_table(path, ("path", "count", "unit", "reason", "remedy", "detail"), rows)
+
+
 def _as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def _words(cell: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", cell.casefold()))

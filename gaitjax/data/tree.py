@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitjax.data.catalog import Reason, Skip
+from gaitjax.data.catalog import FRAMES_A_PICKLE, Reason, Skip
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")
 PICKLE_SUFFIX = ".pkl"
-_SIDE_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".json", ".md")
+_TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".json", ".md")
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
@@ -24,46 +24,76 @@ class Leaf(NamedTuple):
     files: int
     stamp: str
 
+    @property
+    def frames(self) -> int:
+        """Roughly how much of the data is here."""
+        return self.files * FRAMES_A_PICKLE if self.pickled else self.files
+
 
 class Tree(NamedTuple):
+    """`texts` are the files that could be lists or notes."""
+
     leaves: list[Leaf]
-    side_files: dict[str, str]
+    texts: list[Path]
     skipped: list[Skip]
 
 
 def scan(root: Path) -> Tree:
     """Walk every folder under `root` once, following links, in an order that does not depend on the file system."""
-    tree, seen, pending = Tree([], {}, []), set(), [str(root)]
+    tree, pending = Tree([], [], []), [str(root)]
+    seen = set(map(_identity, root.resolve().parents))  # a link upwards would bring in all that lies beside the data
     while pending:
         folder = pending.pop()
         try:
-            status, listing = Path(folder).stat(), entries(folder)
+            identity, listing = _identity(Path(folder)), entries(folder)
         except OSError:
             tree.skipped.append(Skip(folder, Reason.unreadable_folder.name))
             continue
-        if (status.st_dev, status.st_ino) in seen:
+        if identity in seen:
             tree.skipped.append(Skip(folder, Reason.linked_twice.name))
-            continue
-        seen.add((status.st_dev, status.st_ino))
-        if not listing:
+        elif not listing:
             tree.skipped.append(Skip(folder, Reason.empty_folder.name))
-        images, pickles, folders = [], [], []
-        for entry in listing:
-            name = entry.name.lower()
-            if entry.is_dir():
-                folders.append(entry.path)
-            elif name.endswith(IMAGE_SUFFIXES):
-                images.append(entry)
-            elif name.endswith(PICKLE_SUFFIX):
-                pickles.append(entry)
-            elif Path(name).suffix in _SIDE_SUFFIXES:
-                tree.side_files.setdefault(name, entry.path)
-            else:
-                tree.skipped.append(Skip(entry.path, Reason.unknown_file.name))
-        if files := pickles or images:
-            tree.leaves.append(Leaf(folder, bool(pickles), files[0].name, len(files), stamp(files)))
-        pending += reversed(folders)
+        else:
+            pending += reversed(_sort_into(tree, folder, listing))
+        seen.add(identity)
     return tree
+
+
+def _sort_into(tree: Tree, folder: str, listing: list[os.DirEntry]) -> list[str]:
+    """Add one folder's files to the tree, and return its subfolders."""
+    images, pickles, folders, others = [], [], [], []
+    for entry in listing:
+        name = entry.name.lower()
+        if _is_broken(entry):
+            tree.skipped.append(Skip(entry.path, Reason.broken_link.name))
+        elif entry.is_dir():
+            folders.append(entry.path)
+        elif name.endswith(IMAGE_SUFFIXES):
+            images.append(entry)
+        elif name.endswith(PICKLE_SUFFIX):
+            pickles.append(entry)
+        elif Path(name).suffix in _TEXT_SUFFIXES:
+            tree.texts.append(Path(entry.path))
+        else:
+            others.append(entry)
+    # A preview beside a pickle is not the walk, and nor is a pickle of notes among the frames.
+    files, strays = (pickles, images) if len(pickles) >= len(images) else (images, pickles)
+    if files:
+        tree.leaves.append(Leaf(folder, files is pickles, files[0].name, len(files), stamp(files)))
+    tree.skipped.extend(Skip(entry.path, Reason.unknown_file.name) for entry in others + strays)
+    return folders
+
+
+def _identity(folder: Path) -> tuple[int, int]:
+    status = folder.stat()
+    return status.st_dev, status.st_ino
+
+
+def _is_broken(entry: os.DirEntry) -> bool:
+    try:
+        return not (entry.is_file() or entry.is_dir())
+    except OSError:  # a link to itself
+        return True
 
 
 def entries(folder: str) -> list[os.DirEntry]:
@@ -75,7 +105,8 @@ def entries(folder: str) -> list[os.DirEntry]:
 
 def files_in(folder: str, suffixes: str | tuple[str, ...]) -> list[os.DirEntry]:
     """The files of some kinds, with `2.png` before `10.png`."""
-    files = [entry for entry in entries(folder) if entry.name.lower().endswith(suffixes) and not entry.is_dir()]
+    named = (entry for entry in entries(folder) if entry.name.lower().endswith(suffixes))
+    files = [entry for entry in named if not _is_broken(entry) and entry.is_file()]
     return sorted(files, key=lambda entry: re.sub(r"\d+", lambda number: number[0].zfill(24), entry.name.lower()))
 
 
@@ -83,6 +114,6 @@ def stamp(files: Iterable[os.DirEntry]) -> str:
     """A digest of names, sizes and modification times."""
     digest = hashlib.blake2b(digest_size=8)
     for entry in files:
-        status = entry.stat(follow_symlinks=entry.is_file())  # a broken link is reported when it is read
+        status = entry.stat()
         digest.update(f"{entry.name!a} {status.st_size} {status.st_mtime_ns}\n".encode())
     return digest.hexdigest()

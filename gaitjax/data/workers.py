@@ -10,18 +10,17 @@ import joblib
 from tqdm.auto import tqdm
 
 from gaitjax import runtime
-from gaitjax.data.catalog import Skip, Walk
+from gaitjax.data.catalog import FRAMES_A_PICKLE, Skip, Walk
 
 if TYPE_CHECKING:
     from gaitjax.data.records import Record
 
 _FRAMES_A_WORKER = 4000  # fewer take less time than a process takes to start
-_FRAMES_A_PICKLE = 80
 
 
 def prepare_all(walks: Sequence[Walk], size: int) -> Iterator[tuple["Record | None", list[Skip]]]:
     """`records.prepare` of each walk, in order, with a progress bar."""
-    frames = sum(_FRAMES_A_PICKLE if walk.storage == "pickle" else walk.files for walk in walks)
+    frames = sum(FRAMES_A_PICKLE if walk.storage == "pickle" else walk.files for walk in walks)
     workers = max(1, min(joblib.cpu_count(), frames // _FRAMES_A_WORKER))
     parallel = joblib.Parallel(workers, return_as="generator", initializer=_start_worker, initargs=(os.getpid(),))
     prepared = parallel(joblib.delayed(_prepare)(walk, size) for walk in walks)
