@@ -1,0 +1,285 @@
+"""From files to records, and the cache that holds them."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from test_frames import ENCODINGS, grey
+
+from gaitjax import images
+from gaitjax.data import builder, records, simulated, simulator, workers
+from gaitjax.data.builder import SPLIT, GaitWalks
+from gaitjax.data.catalog import describe_skipped
+from gaitjax.data.conventions import partition
+from gaitjax.data.labels import Label, find_labels, person_key, read_labels
+from gaitjax.data.layouts import survey
+from gaitjax.errors import InputError
+
+SIZE = 64
+
+
+def save(folder, masks, encode=grey, suffix=".png", absent=()):
+    folder.mkdir(parents=True, exist_ok=True)
+    for time, mask in enumerate(masks):
+        if time not in absent:
+            encode(mask).save(folder / f"{time + 1}{suffix}")
+    return folder
+
+
+def prepared(folder):
+    (walk,) = survey(folder).walks
+    return records.prepare(walk, SIZE)
+
+
+def assert_aligned(record, masks, wanted=None):
+    """The record holds what `images.align` gives, but for whole words without a valid frame at either end."""
+    spare = (0, -len(masks) % 160)  # one length, so one compilation
+    wanted = np.ones(len(masks), bool) if wanted is None else wanted
+    frames, valid = map(np.asarray, images.align(np.pad(masks, (spare, (0, 0), (0, 0))), np.pad(wanted, spare)))
+    kept = slice(valid.argmax() // 32 * 32, (np.flatnonzero(valid)[-1] // 32 + 1) * 32)
+    for packed, expected in (record.valid, valid), (record.pixels, frames):
+        bits = np.stack([(word >> bit) & 1 for word in packed for bit in range(32)])
+        np.testing.assert_array_equal(bits, expected[kept])
+
+
+def assert_same(record, other):
+    for field, expected in zip(record, other, strict=True):
+        np.testing.assert_array_equal(field, expected)
+
+
+def geis(root, count, blank=()):
+    """GEIs need no compiled program. Each has its own number, times ten, in its middle."""
+    (root / "GEI").mkdir(parents=True)
+    for number in range(1, count + 1):
+        Image.new("L", (88, 128), 0 if number in blank else 10 * number).save(root / f"GEI/{number:08d}.png")
+    return root
+
+
+def build(root, cache, size=SIZE):
+    return GaitWalks(survey(root), size=size, data_dir=cache).prepare()
+
+
+def middles(dataset):
+    return [int(record.pixels[0, 8, dataset.size // 2]) for record in dataset.records(range(len(dataset.walks)))]
+
+
+@pytest.mark.parametrize(
+    ("layout", "found", "dataset", "sequence", "labelled", "divided"),
+    [
+        ("ou_mvlp", "ou_mvlp", "ou_mvlp", "01", True, True),
+        ("ou_mvlp_gei", "ou_mvlp_gei", "ou_mvlp", "01", True, True),
+        ("oulp_age", "oulp_age", "oulp_age", "01", True, True),
+        ("casia_b", "casia_b", "casia_b", "nm-01", False, False),
+        ("casia_a", "casia_a", "casia_a", "1", False, False),
+        ("opengait", "opengait", "casia_b", "nm-01", False, True),
+        ("folders", "folders", "folders", "walk1", True, False),
+        ("folders_views", "folders", "folders", "walk1", True, False),
+    ],
+)
+def test_every_layout_is_prepared_and_read_back(tmp_path, layout, found, dataset, sequence, labelled, divided):
+    view = 0 if layout == "casia_a" else 90
+    catalog = survey(simulator.write(tmp_path, layout, people=2, views=[view], sequences=[sequence], frames=20))
+    assert (catalog.layout, catalog.name, catalog.simulated, catalog.skipped) == (found, dataset, True, [])
+    first, second = (walk.subject for walk in catalog.walks)
+    assert (partition(catalog) or ())[:2] == (({first}, {second}) if divided else ())
+    assert bool(find_labels(catalog)) == labelled
+    if labelled:
+        person = simulator.person(0, 1)
+        assert read_labels(find_labels(catalog))[person_key(second)] == Label(person.age, person.sex)
+
+    built = GaitWalks(catalog, size=SIZE).prepare()
+    examples = built.as_data_source(SPLIT)
+    assert len(examples) == 2
+    for number, (walk, record) in enumerate(zip(catalog.walks, built.records([0, 1]), strict=True)):
+        example = examples[number]
+        assert tuple(example[key].decode() for key in ("subject", "sequence", "view")) == walk[:3]
+        assert_same(record, [example[key] for key in record._fields])
+        if walk.storage == "gei":
+            expected = np.pad(Image.open(walk.path), ((0, 0), (20, 20))).reshape(SIZE, 2, SIZE, 2).mean((1, 3))
+            assert np.abs(record.pixels[0] - expected).mean() < 2
+        else:
+            assert_aligned(record, simulator.walk(0, number, view=90, take=1, frames=20))
+    assert "tensorflow" not in sys.modules
+
+
+def test_simulated_walkers_are_prepared_without_files():
+    catalog, labels = simulated.simulate(people=2, views=["090"], sequences=["bg-02"], frames=20, seed=3)
+    (record,) = GaitWalks(catalog, size=SIZE).prepare().records([1])
+    assert_aligned(record, simulator.walk(3, 1, condition="bg", take=2, frames=20))
+    assert labels["2"].age == simulator.person(3, 1).age
+    with pytest.raises(InputError, match="at least one person"):
+        simulated.simulate(people=0, views=["090"], sequences=["nm-01"], frames=20)
+
+
+@pytest.mark.parametrize("length", [1, 31, 32, 33, 128, 129, 160])
+def test_streaming_equals_aligning_the_whole_walk(tmp_path, length):
+    masks = simulator.walk(0, 1, frames=length).copy()
+    masks[30:34] = np.roll(masks[30:34], 30, axis=1)  # cut by the edge, on both sides of a word's end
+    record, _ = prepared(save(tmp_path, masks))
+    assert_aligned(record, masks)
+    if length >= 128:
+        assert abs(record.period - simulator.person(0, 1).period) <= 2
+
+
+@pytest.mark.parametrize("absent", [[5, 6, 40], range(30, 70)])
+def test_gaps_in_the_numbering_become_invalid_frames(tmp_path, absent):
+    masks = simulator.walk(0, 1, frames=100)
+    record, _ = prepared(save(tmp_path, masks, absent=absent))
+    assert_aligned(record, masks, ~np.isin(np.arange(100), absent))
+
+
+def test_a_first_word_that_is_unreadable_costs_only_its_own_frames(tmp_path):
+    masks = simulator.walk(0, 1, frames=50)
+    save(tmp_path, masks)
+    for number in range(1, 34):
+        (tmp_path / f"{number}.png").write_text("damaged")
+    assert_aligned(prepared(tmp_path)[0], masks, np.arange(50) >= 33)
+
+
+def test_every_encoding_gives_the_same_record(tmp_path):
+    masks = simulator.walk(0, 0, frames=4)
+    for name, encode in ENCODINGS.items():
+        assert_aligned(prepared(save(tmp_path / name, masks, encode, name))[0], masks)
+
+
+def test_frames_cropped_to_the_body_give_the_record_of_whole_frames(tmp_path):
+    def cropped(mask):
+        return grey(mask).crop(grey(mask).getbbox())
+
+    masks = np.asarray(images.align(simulator.walk(0, 1, frames=20)).frames)
+    whole = np.pad(masks, ((0, 0), (32, 32), (16, 16)))
+    assert_aligned(prepared(save(tmp_path, masks, cropped))[0], whole)
+
+
+def test_what_is_left_out_is_counted_and_named(tmp_path):
+    masks = simulator.walk(0, 1, frames=12).copy()
+    masks[2:4], masks[7] = False, np.roll(masks[7], 30, axis=0)
+    (save(tmp_path / "data/ann/w", masks) / "10.png").write_text("damaged")
+    save(tmp_path / "data/bob/w", masks[2:4])
+    (save(tmp_path / "data/cat/w", []) / "w.pkl").write_text("damaged")
+    built = build(tmp_path / "data", tmp_path / "cache")
+    assert [(walk.subject, walk.files) for walk in built.walks] == [("ann", 8)]
+    assert [(os.path.relpath(path, tmp_path / "data"), *rest) for path, *rest, _ in built.skipped] == [
+        ("ann/w/10.png", "unreadable_frame", 1),
+        ("ann/w", "blank_frame", 2),
+        ("ann/w", "cut_frame", 1),
+        ("bob/w", "blank_frame", 2),
+        ("bob/w", "no_frames", 1),
+        ("cat/w", "unreadable_walk", 1),
+    ]
+    assert "10.png (damaged, or not an image). Replace or delete the file." in describe_skipped(built.skipped)[0]
+
+
+def test_workers_give_the_records_of_one_process_in_order(tmp_path, monkeypatch):
+    walks = survey(geis(tmp_path, 6)).walks
+    monkeypatch.setattr(workers, "_FRAMES_A_WORKER", 1)
+    monkeypatch.setattr(workers.joblib, "cpu_count", lambda: 2)
+    with monkeypatch.context() as patch:
+        patch.delattr(records, "prepare")  # so that only another process can do the work
+        found = list(workers.prepare_all(walks, SIZE))
+    for (record, _), walk in zip(found, walks, strict=True):
+        assert_same(record, records.prepare(walk, SIZE)[0])
+
+
+def test_the_cache_is_reused_until_a_frame_or_the_size_changes(tmp_path, monkeypatch):
+    masks, builds = simulator.walk(0, 1, frames=8), []
+    root, cache = save(tmp_path / "walk", masks), tmp_path / "cache"
+    monkeypatch.setattr(builder, "prepare_all", lambda *given: builds.append(given) or workers.prepare_all(*given))
+    first, again = build(root, cache), build(root, cache)
+    assert (len(builds), again.walks, again.skipped) == (1, first.walks, first.skipped)
+
+    save(root, masks[::-1][:1])
+    assert_aligned(next(build(root, cache).records([0])), masks[[7, *range(1, 8)]])
+    assert len(builds) == 2
+    assert not Path(first.data_dir).exists()
+
+    assert next(build(root, cache, 32).records([0])).pixels.shape == (1, 32, 32)
+    build(root, cache)
+    assert len(builds) == 3
+
+
+@pytest.mark.parametrize(
+    ("count", "blank"), [(1, []), (2, []), (4, []), (5, []), (5, [1, 2]), (5, [3, 4]), (5, [5]), (2, [1, 2])]
+)
+def test_shards_that_are_empty_or_exactly_full(tmp_path, monkeypatch, count, blank):
+    monkeypatch.setattr(builder, "_WALKS_A_SHARD", 2)
+    built = build(geis(tmp_path / "data", count, blank), tmp_path / "cache")
+    kept = [number for number in range(1, count + 1) if number not in blank]
+    assert [int(walk.subject) for walk in built.walks] == (built.places + 1).tolist() == kept
+    assert len(built.skipped) == len(blank)
+    if kept:
+        assert middles(built) == [10 * number for number in kept]
+
+
+STALLING_BUILD = """
+import sys
+from gaitjax.data import builder, layouts, workers
+
+def stalling(walks, size):
+    for at, prepared in enumerate(workers.prepare_all(walks, size)):
+        if at == 3:
+            print("halfway", file=sys.__stdout__, flush=True)
+            sys.stdin.readline()
+        yield prepared
+
+builder._WALKS_A_SHARD, builder.prepare_all = 2, stalling
+builder.GaitWalks(layouts.survey(sys.argv[1]), size=64, data_dir=sys.argv[2]).prepare()
+"""
+
+
+@pytest.fixture
+def halfway(tmp_path):
+    """Another process that has written one shard of a build, and waits for a line of input."""
+    command = [sys.executable, "-c", STALLING_BUILD, geis(tmp_path / "data", 5), tmp_path / "cache"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout.readline() == "halfway\n"
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_killed_build_is_cleared_away_and_done_again(tmp_path, halfway):
+    halfway.send_signal(signal.SIGKILL)
+    assert halfway.wait() == -signal.SIGKILL
+    assert list(tmp_path.glob("cache/**/incomplete*"))
+    assert middles(build(tmp_path / "data", tmp_path / "cache")) == [10, 20, 30, 40, 50]
+    assert not list(tmp_path.glob("cache/**/incomplete*"))
+
+
+def test_a_second_process_waits_for_the_first_and_builds_nothing(tmp_path, halfway, monkeypatch):
+    monkeypatch.delattr(builder, "prepare_all")
+    with ThreadPoolExecutor() as threads:
+        second = threads.submit(build, tmp_path / "data", tmp_path / "cache")
+        finished_early, _ = wait([second], timeout=0.5)
+        halfway.communicate("\n")
+    assert (finished_early, halfway.returncode) == (set(), 0)
+    assert middles(second.result()) == [10, 20, 30, 40, 50]
+
+
+def test_a_name_that_is_not_text_is_prepared(tmp_path):
+    folder = save(tmp_path / "plain", simulator.walk(0, 1, frames=4))
+    try:
+        shutil.copytree(folder, tmp_path / "data" / os.fsdecode(b"jos\xe9"))
+    except OSError:
+        pytest.skip("this file system takes only valid text in names")
+    assert [walk.files for walk in build(tmp_path / "data", tmp_path / "cache").walks] == [4]
+
+
+def test_real_frames_are_aligned_as_the_library_does(casia_a):
+    files = sorted((casia_a / "fyc/00_1").iterdir())
+    masks = np.stack([np.asarray(Image.open(file).convert("L")) > 127 for file in files])
+    assert_aligned(prepared(casia_a / "fyc/00_1")[0], masks)
+
+
+def test_real_pickles_are_kept_as_they_are(casia_b):
+    (file,) = (casia_b / "001/nm-01/090").iterdir()
+    masks = np.load(file, allow_pickle=True) > 127
+    np.testing.assert_array_equal(images.unpack(prepared(file.parent)[0].pixels)[: len(masks)], masks)
