@@ -109,6 +109,14 @@ def test_every_layout_is_prepared_and_read_back(tmp_path, layout, found, dataset
     assert "tensorflow" not in sys.modules
 
 
+def test_silhouettes_in_the_layout_of_tum_gaid(tmp_path):
+    masks = simulator.walk(0, 1, frames=20)
+    save(tmp_path / "data/image/p003/b01", masks, suffix=".jpg")
+    built = build(tmp_path / "data", tmp_path / "cache")
+    assert (built.catalog.name, built.walks[0][:3]) == ("tum_gaid", ("p003", "b01", ""))
+    assert_aligned(next(built.records([0])), masks)
+
+
 def test_simulated_walkers_are_prepared_without_files():
     catalog, labels = simulated.simulate(people=2, views=["090"], sequences=["bg-02"], frames=20, seed=3)
     (record,) = GaitWalks(catalog, size=SIZE).prepare().records([1])
