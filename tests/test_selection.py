@@ -16,7 +16,7 @@ from gaitjax import journal
 from gaitjax.errors import InputError
 from gaitjax.sklearn.selector import SwarmSelector
 from gaitjax.stage import Examples
-from gaitjax.stages import fitness, incremental_knn
+from gaitjax.stages import fitness, incremental_knn, suspects
 from gaitjax.stages.engmwce import candidate_masks, class_information, engmwce, quantile_bins
 from gaitjax.stages.fitness import kelm_errors, knn_errors, references_and_queries
 from gaitjax.stages.selection import selected, subset_cost, swarm_selection
@@ -58,7 +58,7 @@ def drifting_masks(count):
 def test_knn_fitness_equals_sklearn(neighbours, incremental, tight_memory, monkeypatch):
     if tight_memory:
         monkeypatch.setattr(fitness, "_VALUES_AT_ONCE", 240 * 90)
-        monkeypatch.setattr(incremental_knn, "_MOST_PAIRS_A_BLOCK", 240 * 50)
+        monkeypatch.setattr(suspects, "_PAIRS_A_BLOCK", 240 * 50)
         monkeypatch.setattr(incremental_knn, "_TABLE_BYTES", 0)
     errors, masks = knn_errors(TRAIN, VALIDATION, neighbours, incremental), drifting_masks(60)
     found = [errors(batch, np.full(20, np.inf)) for batch in np.split(masks, 3)]
@@ -73,14 +73,37 @@ def test_batches_for_an_accelerator_give_the_same_errors(monkeypatch):
     np.testing.assert_allclose(errors(masks, np.ones(12)), sklearn_errors(masks, 1))
 
 
-def test_only_masks_over_their_ceiling_are_dropped():
-    masks = drifting_masks(100)
-    truth, errors = sklearn_errors(masks, 1), knn_errors(TRAIN, VALIDATION, 1, incremental=True)
+@pytest.fixture(params=["small", "large", "large without tables"])
+def size(request, monkeypatch):
+    """Small rows are treated as large ones would be: by class, in threads and in blocks."""
+    if request.param != "small":
+        monkeypatch.setattr(incremental_knn, "_LEAST_PAIRS_A_CLASS", 0)
+        monkeypatch.setattr(incremental_knn, "_LEAST_PAIRS_FOR_THREADS", 0)
+        monkeypatch.setattr(suspects, "_PAIRS_A_BLOCK", 240 * 20)
+    if request.param == "large without tables":
+        monkeypatch.setattr(incremental_knn, "_TABLE_BYTES", 0)
+
+
+@pytest.mark.parametrize("neighbours", [1, 4])
+def test_only_masks_over_their_ceiling_are_dropped(size, neighbours):
+    # No reference is of class 3.
+    masks, train = drifting_masks(100), TRAIN.take(TRAIN.y != 3)
+    truth, errors = sklearn_errors(masks, neighbours, train), knn_errors(train, VALIDATION, neighbours, True)
     for ceilings in (truth / 8, truth * np.random.default_rng(0).uniform(0.2, 1.5, 100), truth):
-        found = errors(masks, ceilings)
+        found = np.concatenate(
+            [errors(*batch) for batch in zip(np.split(masks, 5), np.split(ceilings, 5), strict=True)]
+        )
         exact = np.isclose(found, truth)
         assert exact[truth <= ceilings].all() and np.isinf(found[~exact]).all()
         assert exact.all() == (ceilings is truth)
+
+
+def test_tied_distances_drop_no_mask(size):
+    train, validation = (rows._replace(x=np.sign(rows.x)) for rows in (TRAIN, VALIDATION))
+    masks = np.random.default_rng(0).random((40, WIDTH)) < 0.2
+    masks[:, PLANTED] = True
+    truth = knn_errors(train, validation, 1, incremental=False)(masks, np.ones(40))
+    np.testing.assert_array_equal(knn_errors(train, validation, 1, incremental=True)(masks, truth), truth)
 
 
 def test_removing_a_huge_column_leaves_no_rounding_behind():
@@ -153,7 +176,7 @@ def test_planted_features_are_recovered(settings):
 
 
 @pytest.mark.parametrize("algorithm", ["mfo", "improved_mrfo"])
-def test_the_cpu_form_leads_a_search_to_the_same_subset(algorithm, monkeypatch):
+def test_the_cpu_form_leads_a_search_to_the_same_subset(algorithm, size, monkeypatch):
     stage = swarm_selection(algorithm=algorithm, population=20, iterations=30)
     fast = stage.fit(key(), TRAIN, VALIDATION)
     monkeypatch.setattr(fitness, "IncrementalKnn", lambda *arguments: knn_errors(*arguments, incremental=False))

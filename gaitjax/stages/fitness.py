@@ -12,7 +12,7 @@ from gaitjax.stage import Examples
 from gaitjax.stages.checks import check_factorised, check_positive
 from gaitjax.stages.incremental_knn import IncrementalKnn
 from gaitjax.stages.kelm import kelm_scores, kernel_matrix
-from gaitjax.stages.linalg import squared_distances
+from gaitjax.stages.linalg import inner, matmul
 from gaitjax.stages.seeds import generator
 
 Errors = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -71,6 +71,8 @@ def _a_third_of_people(random: np.random.Generator, rows: Examples) -> Bool[np.n
 def knn_errors(references: Examples, queries: Examples, neighbours: int, incremental: bool | None = None) -> Errors:
     """The k-NN error. By default a CPU computes it incrementally, and an accelerator in batches."""
     neighbours = min(neighbours, len(references.y))
+    # Both forms then give a tie in distance to the lowest class.
+    references = references.take(np.argsort(references.y, kind="stable"))
     if jax.default_backend() == "cpu" if incremental is None else incremental:
         return IncrementalKnn(references, queries, neighbours)
     known = jax.device_put((references.x, references.y))
@@ -97,14 +99,15 @@ def knn_mistakes(
     """How many queries k-NN gets wrong under each mask. A tied vote goes to the lowest class."""
 
     def mistakes(mask: Array) -> Array:
-        distances = squared_distances(queries * mask, references * mask)
-        nearest = distances.argmin(axis=1)[:, None] if neighbours == 1 else jax.lax.top_k(-distances, neighbours)[1]
+        # q.r - |r|^2 / 2 is largest for the nearest. Only queries are masked, so a batch is one matrix product.
+        nearness = inner(queries * mask, references) - matmul(references**2 / 2, mask[:, None].astype(queries.dtype)).T
+        nearest = nearness.argmax(axis=1)[:, None] if neighbours == 1 else jax.lax.top_k(nearness, neighbours)[1]
         votes = reference_labels[nearest]
         support = (votes[:, :, None] == votes[:, None]).sum(axis=2)
         winners = jnp.where(support == support.max(axis=1, keepdims=True), votes, reference_labels.max()).min(axis=1)
         return jnp.sum(winners != query_labels)
 
-    return _map_in_batches(mistakes, masks, len(references) * (len(queries) + masks.shape[1]))
+    return _map_in_batches(mistakes, masks, len(queries) * (len(references) + masks.shape[1]))
 
 
 def kelm_errors(references: Examples, queries: Examples, C: float) -> Errors:
