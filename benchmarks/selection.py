@@ -5,6 +5,7 @@
 The task is walking condition. Both sides minimise 0.99 x the 1-NN error + 0.01 x the share selected on the same
 rows of people 001-074, and are then scored on all walks of people 075-124. Every run of gaitjax compiles afresh.
 The time to reach mealpy's final cost is set against its whole run and, in brackets, the time it took to get there.
+In that race a search follows the same schedule, and then carries on as in its last iteration, up to 4 times as long.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from sklearn.metrics import mutual_info_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from gaitjax import search
+from gaitjax.search.contract import Clock, budgeted
 from gaitjax.stage import Examples
 from gaitjax.stages.checks import labelled
 from gaitjax.stages.engmwce import class_information, quantile_bins
@@ -28,6 +30,7 @@ from gaitjax.stages.fitness import knn_errors, references_and_queries
 from gaitjax.stages.selection import subset_cost, swarm_selection
 
 POPULATION = 30
+OVERTIME = 4
 LAST_REFERENCE_SUBJECT = 50
 PEERS = {"mfo": MFO.OriginalMFO, "mrfo": MRFO.OriginalMRFO}
 
@@ -91,31 +94,33 @@ def run_ours(algorithm: str, iterations: int, train: Examples, validation: Examp
     return Run(time.perf_counter() - start, state["mask"], float(state["curve"][-1]))
 
 
-def time_to_reach(
-    target: float, algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int
-) -> float | None:
-    """The seconds until a search is as good as `target`, if it gets there within its iterations."""
+def race(peer: Run, algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int) -> str:
+    """How long a search takes to be as good as the peer, or how far it got."""
     jax.clear_caches()
-    start, key = time.perf_counter(), jax.random.key(seed)
+    start, key, rules = time.perf_counter(), jax.random.key(seed), search.ALGORITHMS[algorithm]
     cost_of = subset_cost(knn_errors(*references_and_queries(key, *labelled(train, validation)), 1), 0.01)
-    swarm = search.swarm(algorithm, train.x.shape[1], population=POPULATION, iterations=iterations)
+
+    def move(key: jax.Array, swarm: search.Swarm, costs: jax.Array, clock: Clock) -> search.Swarm:
+        return rules.move(key, swarm, costs, clock._replace(iterations=iterations))
+
+    evaluations = rules.evaluations(POPULATION, OVERTIME * iterations)
+    swarm = budgeted(rules._replace(move=move), train.x.shape[1], POPULATION, evaluations)
     for _, info in search.iterate(key, swarm, lambda points, ceilings: cost_of(points > 0.5, ceilings)):
-        if float(info.best_cost) <= target:
-            return time.perf_counter() - start
-    return None
+        if float(info.best_cost) <= peer.cost:
+            seconds, used = (
+                time.perf_counter() - start,
+                math.ceil((int(info.evaluations) / POPULATION - 1) / rules.passes),
+            )
+            ratios = f"{peer.seconds / seconds:.1f}x ({peer.seconds_to_best / seconds:.1f}x)"
+            return f"{seconds:.2f} s at iteration {used}, {ratios}"
+    return f"never: {float(info.best_cost):.4f} after {OVERTIME * iterations} iterations"
 
 
 def compare_searches(name: str, algorithm: str, path: str, seed: int) -> str:
     train, validation, test = split(path, SIZES[name], seed)
     task = algorithm, SIZES[name].iterations, train, validation, seed
     ours, peer = run_ours(*task), run_peer(*task)
-    reached = (time_to_reach(peer.cost, each, *task[1:]) for each in (algorithm, "ga"))
-    races = [
-        f"{seconds:.2f} s, {peer.seconds / seconds:.1f}x ({peer.seconds_to_best / seconds:.1f}x)"
-        if seconds
-        else "not reached"
-        for seconds in reached
-    ]
+    races = [race(peer, each, *task[1:]) for each in (algorithm, "ga")]
     # One query may change sides between float32 here and scikit-learn's float64.
     np.testing.assert_allclose(ours.cost, cost(ours.mask, train, validation), atol=1 / len(validation.y))
     accuracies = (accuracy(mask, train, test) for mask in (peer.mask, ours.mask, np.ones_like(ours.mask)))

@@ -9,6 +9,8 @@ t-interval over seeds: the test people are the same throughout, and no allowance
 """
 
 import argparse
+import sys
+import time
 from typing import NamedTuple
 
 import jax
@@ -79,7 +81,10 @@ def main() -> None:
     size = QUICK if arguments.quick else FULL
     data = casia_b_features(arguments.path, size.columns)
     rows = Examples(data.x, data.condition, data.subject, len(CONDITIONS))
-    runs = [one_seed(rows, size, seed) for seed in range(size.seeds)]
+    runs, start = [], time.perf_counter()
+    for seed in range(size.seeds):
+        runs.append(one_seed(rows, size, seed))
+        print(f"seed {seed} done after {time.perf_counter() - start:.0f} s", file=sys.stderr, flush=True)
     kept, searched, tested = ({name: np.array([run[name][i] for run in runs]) for name in runs[0]} for i in range(3))
 
     print("{} + {} rows, {} columns, population {}, {} evaluations, {} seeds".format(*size), end="")
