@@ -15,8 +15,7 @@ from ml_collections import ConfigDict
 
 import gaitjax
 from gaitjax import parts, runs, trials
-from gaitjax.data.catalog import Reason
-from gaitjax.data.tables import write_table
+from gaitjax.data.tables import write_skipped, write_table
 from gaitjax.evaluation import report, strip
 from gaitjax.study import Study, load_study
 
@@ -108,8 +107,7 @@ def _save(folder: Path, study: Study, results: dict[str, Any], predictions: dict
     with runs.replacing(folder / "predictions.csv") as draft:
         write_table(draft, list(predictions), zip(*predictions.values(), strict=True))
     with runs.replacing(folder / "skipped.csv") as draft:
-        rows = [(skip.path, skip.amount, *Reason[skip.reason].value, skip.detail) for skip in study.skipped]
-        write_table(draft, ("path", "count", "unit", "reason", "remedy", "detail"), rows)
+        write_skipped(draft, study.skipped)
     shown = strip.choose(study.walks, study.splits[0].train)
     factor = 1 if results["valid"] else study.task.y[shown] + 1
     pictures = strip.pictures(

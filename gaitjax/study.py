@@ -11,14 +11,13 @@ from ml_collections import ConfigDict
 
 from gaitjax.data import conventions, layouts, simulated
 from gaitjax.data.builder import GaitWalks
-from gaitjax.data.catalog import Catalog, Reason, Skip, Walk, describe_skipped, narrow
+from gaitjax.data.catalog import SIZES, Catalog, Reason, Skip, Walk, describe_skipped, narrow
 from gaitjax.data.energy import Recipe, energy_images
 from gaitjax.data.labels import Label, find_labels, person_key, read_labels
 from gaitjax.errors import InputError
 from gaitjax.evaluation import protocols, tasks
 
 logger = logging.getLogger(__name__)
-_SIZES = range(16, 513)
 
 
 class Study(NamedTuple):
@@ -68,8 +67,8 @@ def load_study(config: ConfigDict) -> Study:
     data, name = config.data, config.task.name
     if name not in tasks.TASKS:
         raise InputError(f"task.name is {name!r}. Choose from {', '.join(tasks.TASKS)}.")
-    if data.size not in _SIZES or config.images.size not in (0, *_SIZES) or config.seed < 0:
-        raise InputError(f"data.size and images.size run from {_SIZES[0]} to {_SIZES[-1]}, and seed from 0.")
+    if data.size not in SIZES or config.images.size not in (0, *SIZES) or config.seed < 0:
+        raise InputError(f"data.size and images.size run from {SIZES[0]} to {SIZES[-1]}, and seed from 0.")
     catalog, labels = _catalog_and_labels(config)
     recipe = Recipe(**config.images).suited(to_geis=catalog.walks[0].storage == "gei")
     partition = None if config.protocol.folds else conventions.partition(catalog, data.partition)
@@ -78,7 +77,8 @@ def load_study(config: ConfigDict) -> Study:
         example = catalog.walks[0].subject
         raise InputError(f"Nobody in {catalog.root} has a known {name}. IDs must be folder names, such as {example}.")
 
-    prepared = GaitWalks(catalog, size=data.size).prepare()
+    subset = [data.views, data.people, None if data.path else config.simulated.to_dict()]
+    prepared = GaitWalks(catalog, size=data.size, subset=subset if any(subset) else None).prepare()
     usable = prepared.walks
     task = task.take(prepared.places)
     rows, left_out = _eligible(usable, task, partition, data.min_frames)

@@ -35,5 +35,5 @@ def casia_a():
 
 @pytest.fixture(scope="session")
 def casia_b():
-    """All of CASIA-B, as OpenGait's 64x64 pickles."""
+    """CASIA-B as OpenGait's 64x64 pickles: at least person 001 and the test people 075-124."""
     return real_data("GAITJAX_CASIA_B")

@@ -117,7 +117,9 @@ def test_test_labels_change_no_prediction_and_predict_repeats_them(ou_mvlp, tmp_
 
 
 def test_the_cnn_learns_true_labels_and_scores_chance_on_shuffled_ones(tmp_path):
-    true, shuffled = (run("casia_b_cei:quick", tmp_path / str(s), task__shuffle=s, protocol__folds=2) for s in (False, True))
+    true, shuffled = (
+        run("casia_b_cei:quick", tmp_path / str(s), task__shuffle=s, protocol__folds=2) for s in (False, True)
+    )
     assert true["metrics"]["balanced_accuracy"] > 0.6
     assert shuffled["metrics"]["balanced_accuracy"] == pytest.approx(1 / 3, abs=0.08)
     with pytest.raises(InputError, match="random labels"):
@@ -214,3 +216,39 @@ def test_raw_casia_a_frames_go_through_the_same_path(casia_a, tmp_path):
     assert (results["data"]["sequences"], results["data"]["test_subjects"]) == (240, 8)
     assert results["data"]["simulated"] is False
     assert results["metrics"]["accuracy"] > 0.85
+
+
+def test_selection_and_several_classifiers_are_compared_and_stored(ou_mvlp, tmp_path):
+    results = run("gei_classifiers:quick", tmp_path, heads__order="kelm,elm,knn,narrow,naive_bayes")
+    assert list(results["classifiers"]) == ["kelm", "elm", "knn", "narrow", "naive_bayes"]
+    assert results["metrics"] == results["classifiers"]["kelm"]["metrics"]
+    assert results["metrics"]["accuracy"] > results["baseline"]["accuracy"] + 0.15
+    assert all(row["fit_seconds"] > 0 < row["predict_seconds"] for row in results["classifiers"].values())
+    page = (tmp_path / "report.html").read_text()
+    assert "ROC curves" in page
+    assert 'alt="encoder/select:' in page
+    assert predict(tmp_path, [ou_mvlp / "Silhouette_090-00" / "00003"])[0]["label"] in ("nm", "bg", "cl")
+
+
+@pytest.mark.parametrize(
+    ("layout", "written", "sets", "one_view"),
+    [
+        ("ou_mvlp", {"views": (75, 90)}, {"nm"}, False),
+        ("folders", {}, {"walk"}, True),
+        ("casia_b", {"views": (90,), "sequences": ("nm-01", "nm-05", "cl-01")}, {"nm", "cl"}, True),
+    ],
+)
+def test_identification_follows_each_layout_despite_an_absent_walk(layout, written, sets, one_view, tmp_path):
+    data = simulator.write(tmp_path / "data", layout, people=12, frames=32, **written)
+    shutil.rmtree(max(data.rglob("*.png")).parent)
+    results = run("gei_identity", tmp_path / "run", data__path=data, encoder__order="lda" * (layout == "ou_mvlp"))
+    assert {key.removeprefix("rank1_") for key in results["intervals"]} == sets
+    assert results["same_view_only"] is one_view
+    assert max(results["metrics"][key] for key in results["intervals"]) > 0.5
+    assert len(table(tmp_path / "run" / "predictions.csv")) == results["probe_walks"]
+
+
+def test_nearest_gei_gives_the_known_figures_on_casia_b(casia_b, tmp_path):
+    metrics = run("gei_identity", tmp_path, data__path=casia_b)["metrics"]
+    found = [100 * metrics[f"rank1_{name}"] for name in ("nm", "bg", "cl")]
+    assert found == pytest.approx([23.38, 16.19, 6.63], abs=0.005)

@@ -291,3 +291,27 @@ def test_real_pickles_are_kept_as_they_are(casia_b):
     (file,) = (casia_b / "001/nm-01/090").iterdir()
     masks = np.load(file, allow_pickle=True) > 127
     np.testing.assert_array_equal(images.unpack(prepared(file.parent)[0].pixels)[: len(masks)], masks)
+
+
+def test_one_picture_of_another_size_does_not_excuse_cut_frames():
+    walk = simulator.walk(0, 2, frames=20)
+    masks = [*walk[:15], *np.roll(walk[15:], 48, axis=2), np.pad(np.ones((8, 4), bool), 4)]
+    record, _, left_out = records._aligned(masks, 32)
+    assert (record.frames, left_out) == (15, 6)
+
+
+def test_a_rebuild_replaces_the_old_build_without_harming_its_reader(tmp_path):
+    root = geis(tmp_path / "data", 3)
+    old = build(root, tmp_path / "cache")
+    (root / "GEI/00000003.png").unlink()
+    new = build(root, tmp_path / "cache")
+    assert (middles(old), middles(new)) == ([10, 20, 30], [10, 20])
+    assert len(list((tmp_path / "cache").rglob("metadata.json"))) == 1
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda shard: shard.write_bytes(shard.read_bytes()[:999])])
+def test_a_build_with_a_damaged_shard_is_made_again(damage, tmp_path):
+    root = geis(tmp_path / "data", 3)
+    build(root, tmp_path / "cache")
+    damage(next((tmp_path / "cache").rglob("*.array_record*")))
+    assert middles(build(root, tmp_path / "cache")) == [10, 20, 30]

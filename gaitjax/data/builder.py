@@ -6,13 +6,15 @@ import io
 import json
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
 import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordReader
 from tensorflow_datasets.proto import tf_example_pb2
 
 from gaitjax import runtime
@@ -33,16 +35,19 @@ class _LocalInfo(tfds.core.DatasetInfo):
 class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """The usable walks of a catalog, aligned to `size`, in the one split "walks". Protocols divide it by person.
 
+    A build replaces the older ones of the same root, size and `subset`: any JSON value that tells apart
+    selections from one folder.
+
     It is shard-based because a generator-based builder needs TensorFlow once a split passes 1000 MiB.
     """
 
     VERSION = tfds.core.Version("1.0.0")
 
-    def __init__(self, catalog: Catalog, *, size: int, data_dir: str | Path | None = None) -> None:
+    def __init__(self, catalog: Catalog, *, size: int, subset: Any = None, data_dir: str | Path | None = None) -> None:
         self.catalog, self.size = catalog, size
         self.pixel_type = np.uint8 if catalog.walks[0].storage == "gei" else np.uint32
         # TFDS never looks at the sources again, so whatever decides the records goes into the folder's name.
-        settings = _digest([catalog.root, size, sorted({walk.view for walk in catalog.walks}), len(catalog.walks)])
+        settings = _digest([catalog.root, size, subset])
         self.family = f"{catalog.layout}_{settings}"
         self.digest = _digest(catalog.walks)
         self._config = tfds.core.BuilderConfig(name=f"{self.family}_{self.digest}", version=self.VERSION)
@@ -57,14 +62,25 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
         folder = Path(self.data_dir)
         folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # silhouettes are biometric data
         with filelock.FileLock(folder.parent.with_name(f"{self.family}.lock")):
-            if not (folder / "metadata.json").exists():
+            if not self._open():
                 # The family is the same walks as they were before a file changed, and any unfinished build.
                 for outdated in folder.parent.parent.glob(f"{self.family}_*"):
                     shutil.rmtree(outdated)
                 with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download
                     self.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-            self.info.read_from_directory(self.data_dir)
+                if not self._open():
+                    raise OSError(f"{folder} was not written whole. See that the disk has room.")
         return self
+
+    def _open(self) -> bool:
+        """Whether the build is whole. Its shards stay open, so that a rebuild elsewhere cannot take them away."""
+        if not Path(self.data_dir, "metadata.json").exists():
+            return False
+        self.info.read_from_directory(self.data_dir)
+        split = self.info.splits[SPLIT]
+        self._shards = [ArrayRecordReader(str(path), "readahead_buffer_size:0") for path in split.filepaths]
+        self._starts = np.cumsum([0, *split.shard_lengths])
+        return [shard.num_records() if shard.ok() else None for shard in self._shards] == split.shard_lengths
 
     @property
     def walks(self) -> list[Walk]:
@@ -83,14 +99,17 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
 
     def records(self, rows: Sequence[int]) -> Iterator[Record]:
         """The records at some rows of `walks`."""
-        # TFDS's general decoder takes longer than the energy images do, so the bytes are viewed in place.
-        source = self.as_data_source(SPLIT, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
-        for start in range(0, len(rows), _RECORDS_A_READ):
-            for example in source.__getitems__(list(rows[start : start + _RECORDS_A_READ])):
-                fields = tf_example_pb2.Example.FromString(example).features.feature
-                pixels = np.frombuffer(fields["pixels"].bytes_list.value[0], self.pixel_type)
-                valid = np.frombuffer(fields["valid"].bytes_list.value[0], np.uint32)
-                yield Record(pixels.reshape(-1, self.size, self.size), valid, fields["period"].int64_list.value[0])
+        # TFDS's own data source and decoder take longer than the energy images do.
+        shards = np.searchsorted(self._starts, rows, side="right") - 1
+        for shard, group in groupby(zip(shards.tolist(), rows, strict=True), key=itemgetter(0)):
+            while places := [int(row - self._starts[shard]) for _, row in islice(group, _RECORDS_A_READ)]:
+                yield from map(self._parsed, self._shards[shard].read(places))
+
+    def _parsed(self, example: bytes) -> Record:
+        fields = tf_example_pb2.Example.FromString(example).features.feature
+        pixels = np.frombuffer(fields["pixels"].bytes_list.value[0], self.pixel_type)
+        valid = np.frombuffer(fields["valid"].bytes_list.value[0], np.uint32)
+        return Record(pixels.reshape(-1, self.size, self.size), valid, fields["period"].int64_list.value[0])
 
     def _info(self) -> tfds.core.DatasetInfo:
         tensor = tfds.features.Tensor

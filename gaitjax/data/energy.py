@@ -1,5 +1,6 @@
 """Records to the 8-bit images that networks and classifiers take, many walks at a time."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -30,7 +31,7 @@ KIND_NAMES = {
     "gei_max": "GEI-Max",
     "edge": "edge of GEI-Max",
 }
-_WALKS_A_CALL = 32
+_WALKS_A_CALL = 64
 
 
 class Recipe(NamedTuple):
@@ -106,7 +107,7 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[int], np.ndarray,
     def stacked(length: int) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
         rows, group = zip(*waiting.pop(length), strict=True)
         # Words beyond a walk's end are not valid, so they need not be cleared.
-        words = np.empty((_WALKS_A_CALL, length, *group[0].pixels.shape[1:]), group[0].pixels.dtype)
+        words = _aligned_empty((_WALKS_A_CALL, length, *group[0].pixels.shape[1:]), group[0].pixels.dtype)
         valid, periods = np.zeros((_WALKS_A_CALL, length), np.uint32), np.zeros(_WALKS_A_CALL, np.int32)
         for at, record in enumerate(group):
             words[at, : len(record.valid)], valid[at, : len(record.valid)], periods[at] = record
@@ -118,6 +119,13 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[int], np.ndarray,
         if len(waiting[length]) == _WALKS_A_CALL:
             yield stacked(length)
     yield from map(stacked, list(waiting))
+
+
+def _aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """JAX on a CPU reads an array in place if it starts on a multiple of 64 bytes, and copies it otherwise."""
+    size = math.prod(shape) * dtype.itemsize
+    buffer = np.empty(size + 64, np.uint8)
+    return buffer[-buffer.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def energies(pixels: Array, valid: Array, period: Array, whole_cycles: bool) -> images.Energies:

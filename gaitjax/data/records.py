@@ -1,5 +1,6 @@
 """One walk's files to one record: aligned silhouettes packed 32 to a word, or a ready-made GEI."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
@@ -55,46 +56,49 @@ def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, int
 
     Returns the record, and the numbers of frames that were blank and that were cut.
     """
-    located = [(read, *_locate(stack)) for stack, read in _stacks(masks)]
-    if not located:
+    located = [(shapes, *_locate(stack)) for stack, shapes in _stacks(masks)]
+    by_word, words, bodies, boxes = zip(*located, strict=True) if located else ((), (), (), ())
+    shapes = [shape for group in by_word for shape in group]
+    sizes = Counter(filter(None, shapes))
+    if not sizes:
         return Record(np.zeros((0, size, size), np.uint32), np.zeros(0, np.uint32), 0), 0, 0
-    read, words, bodies, boxes = zip(*located, strict=True)
-    shapes = {word.shape for word, any_read in zip(words, map(np.any, read), strict=True) if any_read}
-    height, width = map(max, zip((1, 1), *shapes, strict=True))
+    # Frames of many sizes were cropped around the body. A few of an odd size are not from this camera.
+    [((height, width), count)] = sizes.most_common(1)
+    cropped = 2 * count <= sizes.total()
+    read = np.array([shape is not None for shape in shapes])
+    alike = read if cropped else np.array([shape == (height, width) for shape in shapes])
     # Lengths are rounded up to a power of two, so that a few programs serve every walk.
     spare = FRAMES_PER_WORD * (max(_PERIOD_WORDS, 1 << (len(words) - 1).bit_length()) - len(words))
-    edges, wanted = np.pad(np.hstack(boxes), ((0, 0), (0, spare))), np.pad(np.hstack(read), (0, spare))
-    settled, valid, untouched = jax.device_get(_settle(edges, wanted, height, width))
+    edges = np.pad(np.hstack(boxes), ((0, 0), (0, spare)))
+    settled, valid, untouched = jax.device_get(_settle(edges, np.pad(alike, (0, spare)), height, width, cropped))
     sources = words if untouched else bodies
-    cropped = [_crop(word, part, size) for word, part in zip(sources, settled, strict=False)]
+    pixels = np.stack([_crop(word, part, size) for word, part in zip(sources, settled, strict=False)])
 
-    pixels, packed_valid = np.stack(cropped), np.packbits(valid, bitorder="little").view("<u4")
+    packed_valid = np.packbits(valid, bitorder="little").view("<u4")
     used = np.flatnonzero(packed_valid)
     kept = slice(used[0], used[-1] + 1) if len(used) else slice(0)
     pixels, packed_valid = pixels[kept], packed_valid[kept]
     missing = max(0, _PERIOD_WORDS - len(pixels))
     coarse = np.pad(pixels[:_PERIOD_WORDS, ::2, ::2], ((0, missing), (0, 0), (0, 0)))
     period = int(_period(coarse, np.pad(packed_valid[:_PERIOD_WORDS], (0, missing))))
-    blank = int((wanted & (edges[1] == edges[0])).sum())
-    return Record(pixels, packed_valid, period), blank, int(wanted.sum() - valid.sum()) - blank
+    blank = int((read & (edges[1] == edges[0])[: len(read)]).sum())
+    return Record(pixels, packed_valid, period), blank, int(read.sum() - valid.sum()) - blank
 
 
-def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """32 frames at a time, and which of them were read."""
-    masks, shape, varied = iter(masks), None, False
+def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, list[tuple[int, ...] | None]]]:
+    """32 frames at a time, and the shape of each that was read."""
+    masks, canvas = iter(masks), (_CANVAS_STEP, _CANVAS_STEP)
     while group := list(islice(masks, FRAMES_PER_WORD)):
-        read = {time: mask for time, mask in enumerate(group) if mask is not None}
-        shapes = [mask.shape for mask in read.values()]
-        shape = shape or next(iter(shapes), None)
-        # Frames of differing sizes were cropped around the body, which may then touch the edge without being cut.
-        varied = varied or any(other != shape for other in shapes)
-        canvas = (
-            (np.max(shapes, axis=0) + 2) // _CANVAS_STEP * _CANVAS_STEP + _CANVAS_STEP if varied and read else shape
-        )
-        stack = np.zeros((FRAMES_PER_WORD, *((1, 1) if canvas is None else canvas)), bool)
-        for time, mask in read.items():
-            stack[time, varied : mask.shape[0] + varied, varied : mask.shape[1] + varied] = mask
-        yield stack, np.isin(np.arange(FRAMES_PER_WORD), list(read))
+        shapes = [None if mask is None else mask.shape for mask in group]
+        if len(sizes := list(set(filter(None, shapes)))) == 1:
+            canvas = sizes[0]
+        elif sizes:  # rounded up, so that a few programs serve frames of every size
+            canvas = np.max(sizes, axis=0) // _CANVAS_STEP * _CANVAS_STEP + _CANVAS_STEP
+        stack = np.zeros((FRAMES_PER_WORD, *canvas), bool)
+        for frame, mask in zip(stack, group, strict=False):
+            if mask is not None:
+                frame[: mask.shape[0], : mask.shape[1]] = mask
+        yield stack, shapes + [None] * (FRAMES_PER_WORD - len(group))
 
 
 @jax.jit
@@ -105,8 +109,8 @@ def _locate(stack: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
 
 
 @jax.jit
-def _settle(edges: jax.Array, wanted: jax.Array, height: int, width: int) -> tuple[jax.Array, jax.Array, jax.Array]:
-    boxes, valid, untouched = alignment.settle(alignment.Boxes(*edges), wanted, height, width)
+def _settle(edges: jax.Array, wanted: jax.Array, height: int, width: int, cropped: bool) -> tuple[jax.Array, ...]:
+    boxes, valid, untouched = alignment.settle(alignment.Boxes(*edges), wanted, height, width, cropped)
     return jnp.stack(boxes).reshape(len(boxes), -1, FRAMES_PER_WORD).swapaxes(0, 1), valid, untouched
 
 

@@ -71,7 +71,7 @@ def locate(word: Word) -> tuple[Word, Boxes]:
 
 
 def settle(
-    boxes: Boxes, wanted: Bool[Array, " time"], height: int, width: int
+    boxes: Boxes, wanted: Bool[Array, " time"], height: int, width: int, known_cropped: bool = False
 ) -> tuple[Boxes, Bool[Array, " time"], Bool[Array, ""]]:
     """The boxes to crop, the frames to keep, and whether the walk was aligned already.
 
@@ -84,8 +84,8 @@ def settle(
 
     fills = boxes.bottom - boxes.top >= 0.95 * height
     off_centre = jnp.abs(boxes.centre - width / 2) / height
-    cropped = mostly(fills & (off_centre <= 0.12))
-    untouched = mostly(fills & (off_centre <= 0.025))
+    cropped = mostly(fills & (off_centre <= 0.12)) | known_cropped
+    untouched = mostly(fills & (off_centre <= 0.025)) & jnp.logical_not(known_cropped)
     inside = (boxes.top > 0) & (boxes.bottom < height) & (boxes.left > 0) & (boxes.right < width)
     valid = present & (untouched | (inside | cropped) & _steady(boxes.bottom - boxes.top, present))
     whole = Boxes(*(jnp.full_like(boxes.top, edge) for edge in (0, height, 0, width, width // 2)))
