@@ -63,7 +63,7 @@ def main() -> None:
 
     @torch.inference_mode()
     def torch_predict() -> torch.Tensor:
-        batches = torch.arange(count, device=device).split(BATCH if device == "cpu" else 8 * BATCH)
+        batches = torch.arange(count, device=device).split(BATCH if device == "cpu" else 32 * BATCH)
         return torch.cat([torch_logits(rows).softmax(1) for rows in batches]).cpu()
 
     work = {

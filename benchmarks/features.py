@@ -6,6 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from gaitjax.data.builder import GaitWalks
+from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.layouts import survey
+
 CONDITIONS = ("nm", "bg", "cl")
 LAST_TRAINING_SUBJECT = 74
 
@@ -19,18 +23,14 @@ class Features(NamedTuple):
     view: Int[np.ndarray, " walks"]
 
 
-def load_energy_images(path: str | Path) -> tuple[list[str], Float[np.ndarray, "walks 64 64"]]:
-    """Each walk's name, such as "001/nm-01/090", and its gait energy image."""
-    with np.load(path) as file:
-        return file["names"].tolist(), file["gei"]
-
-
 def casia_b_features(path: str | Path, columns: int) -> Features:
     """The `columns` pixels of image columns 10 to 53 that vary most among the training people, in image order."""
-    names, images = load_energy_images(path)
-    subjects, sequences, views = zip(*(name.split("/") for name in names), strict=True)
+    prepared = GaitWalks(survey(path), size=64).prepare()
+    subjects, sequences, views = zip(*(walk[:3] for walk in prepared.walks), strict=True)
+    recipe = Recipe("gei", moments=False, whole_cycles=False, width=44)
+    images = energy_images(prepared.records(range(len(views))), len(views), recipe).images
     subject = np.array(subjects).astype(int)
-    pixels = images[:, :, 10:54].reshape(len(images), -1).astype(np.float32)
+    pixels = images.reshape(len(images), -1) / np.float32(255)
     chosen = np.sort(np.argsort(-pixels[subject <= LAST_TRAINING_SUBJECT].var(axis=0), kind="stable")[:columns])
     condition = np.array([CONDITIONS.index(sequence[:2]) for sequence in sequences])
     return Features(np.ascontiguousarray(pixels[:, chosen]), condition, subject, np.array(views).astype(int))

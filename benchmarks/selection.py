@@ -1,6 +1,6 @@
 """Feature selection beside mealpy with scikit-learn's k-NN, and ENGMwCE's scores beside `mutual_info_score`.
 
-    python benchmarks/selection.py casia_b_gei.npz
+    python benchmarks/selection.py CASIA-B
 
 The task is walking condition. Both sides minimise 0.99 x the 1-NN error + 0.01 x the share selected on the same
 rows of people 001-074, and are then scored on all walks of people 075-124. Every run of gaitjax compiles afresh.

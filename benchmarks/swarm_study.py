@@ -1,6 +1,6 @@
 """Does each search, and each paper's improvement, beat random search and using all features?
 
-    python benchmarks/swarm_study.py casia_b_gei.npz [--quick]
+    python benchmarks/swarm_study.py CASIA-B [--quick]
 
 The task is walking condition from pixels of the gait energy image. Each seed divides people 001-074 into 50 to
 match against and 24 to search on. Every search gets those rows and the same number of evaluations, and its subset
@@ -75,7 +75,7 @@ def difference(these: np.ndarray, those: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("path", help="CASIA-B's gait energy images")
+    parser.add_argument("path", help="a folder of CASIA-B's silhouettes")
     parser.add_argument("--quick", action="store_true", help="a size that only shows that the script works")
     arguments = parser.parse_args()
     size = QUICK if arguments.quick else FULL

@@ -6,7 +6,7 @@
 With data: 18 five-year groups, 5 folds by person, one model a view, 50 epochs. The data can also be OULP-Age,
 or your own folders with a labels.csv.
 
-    :cpu    the side view alone, 3 epochs: for a first look without an accelerator
+    :cpu    the side view alone, 8 epochs: for a first look without an accelerator
     :quick  a small network on few people
     :leak   Eq. 9 as printed, on labels drawn at random. Its figures are invalid: see docs/age.md
 """

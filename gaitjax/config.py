@@ -97,19 +97,23 @@ def _flattened(section: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
     keys = dict(_flattened(config))
+    *sections, field = key.split(".")
+    section = config
+    for name in sections:
+        section = section.get(name) if isinstance(section.get(name), ConfigDict) else ConfigDict()
+    parameters = inspect.signature(section.part).parameters if "part" in section else {}
+    if "settings" in parameters and field not in section:  # a part that hands any setting on, as scikit does
+        section[field] = keys[key] = None
     if key not in keys:
         ending = [known for known in keys if known.endswith("." + key.rpartition(".")[2])]
         near = difflib.get_close_matches(key, keys, 1, 0.8) or ending or difflib.get_close_matches(key, keys, 3, 0.5)
         remedy = f"Did you mean {' or '.join(near[:3])}?" if near else "--print-config lists the keys."
         raise InputError(f"The config has no key {key}. {remedy}")
-    *sections, field = key.split(".")
-    section = config
-    for name in sections:
-        section = section[name]
     if isinstance(value, str):
         kind = section.get_type(field)
-        parameter = inspect.signature(section.part).parameters.get(field) if "part" in section else None
-        if parameter and "|" in str(parameter.annotation):  # such as a number, a list of them, or "mean"
+        if field in parameters and "|" in str(
+            parameters[field].annotation
+        ):  # such as a number, a list of them, or "mean"
             kind = type(None)
         try:
             value = _parsed(value, kind, keys[key])

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from gaitjax import images, models, stages
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import by_distance
-from gaitjax.stage import chain, parallel
+from gaitjax.stage import Stage, chain, parallel
 
 _OWN = "own:"
 
@@ -26,6 +26,8 @@ def part(factory: Callable[..., Any], **settings: Any) -> ConfigDict:
         signature.bind(**settings)
     except TypeError as error:
         raise InputError(f"{factory.__name__}: {error}. It takes {', '.join(signature.parameters)}.") from None
+    if built := [name for name, value in settings.items() if callable(value) or isinstance(value, Stage)]:
+        raise InputError(f"{factory.__name__}: a run could not store {built[0]}. List it with part(factory, ...).")
     defaults = {name: each.default for name, each in signature.parameters.items() if each.default is not each.empty}
     return ConfigDict({"part": factory, **defaults, **settings}, type_safe=False)
 
@@ -81,10 +83,12 @@ def from_plain(value: Any, own: Mapping[str, Any]) -> Any:
     if not isinstance(value, dict):
         return value
     fields = {key: from_plain(each, own) for key, each in value.items()}
-    if name := fields.get("part"):
-        name, known = (name.split(":")[1], own) if name.startswith(_OWN) else (name, _shipped())
+    if stored := fields.get("part"):
+        name, known = (stored.split(":")[1], own) if stored.startswith(_OWN) else (stored, _shipped())
         if name not in known:
             raise InputError(f"This run uses the part {name!r}. Pass the config file that defines it with --config.")
+        if to_plain(known[name]) != stored:
+            raise InputError(f"The part {name!r} has been edited since this run. Restore it, or train again.")
         fields["part"] = known[name]
     return ConfigDict(fields, type_safe=False)
 

@@ -1,5 +1,6 @@
 """Applying a finished run to new walks."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 from gaitjax import config, parts, runs
 from gaitjax.data.catalog import Reason, Skip, Walk, describe_skipped, unpadded
 from gaitjax.data.energy import Recipe, energy_images
-from gaitjax.data.layouts import survey
+from gaitjax.data.layouts import is_angle, survey
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
 from gaitjax.evaluation.tasks import group_age
+
+logger = logging.getLogger(__name__)
 
 
 def predict(
@@ -27,10 +30,13 @@ def predict(
     manifest = _usable_manifest(folder)
     settings = parts.from_plain(manifest["config"], config.definitions(config_file) if config_file else {})
     recipe = Recipe(**manifest["images"])
-    walks = [walk for path in paths for walk in survey(path).walks]
+    catalogs = [survey(path) for path in paths]
+    walks = [walk._replace(view=view or _view_of(walk)) for catalog in catalogs for walk in catalog.walks]
+    for line in describe_skipped(skip for catalog in catalogs for skip in catalog.skipped):
+        logger.warning(line)
     if any(walk.storage == "gei" for walk in walks) and recipe.suited(to_geis=True) != recipe:
         raise InputError(f"This run takes the {recipe.name}, which needs frames. Give silhouettes, not GEIs.")
-    models = [_models_for(manifest["models"], view or walk.view) for walk in walks]
+    models = {each: _models_for(manifest["models"], each) for each in {walk.view for walk in walks}}
 
     answers, images = [], {}
     for row, (walk, (record, skipped)) in enumerate(zip(walks, prepare_all(walks, settings.data.size), strict=True)):
@@ -44,12 +50,11 @@ def predict(
     encoder, (head_name, head) = parts.build(settings.encoder), next(iter(parts.members(settings.heads).items()))
     scores = np.zeros((len(walks), len(manifest["classes"])))
     for name in manifest["models"]:
-        if rows := [row for row in images if name in models[row]]:
-            state = runs.load_model(folder, name)
-            features = encoder.apply(state["encoder"], np.stack([images[row] for row in rows]))
-            scores[rows] += np.asarray(head.apply(state["heads"][head_name], features), float)
+        if rows := [row for row in images if name in models[walks[row].view]]:
+            features = encoder.apply(runs.load_stage(folder, name, "encoder"), np.stack([images[row] for row in rows]))
+            scores[rows] += np.asarray(head.apply(runs.load_stage(folder, name, f"heads/{head_name}"), features), float)
     for row in images:
-        mean, best = np.nan_to_num(scores[row] / len(models[row])), int(scores[row].argmax())
+        mean, best = np.nan_to_num(scores[row] / len(models[walks[row].view])), int(scores[row].argmax())
         answers[row] |= {"label": manifest["classes"][best], "score": float(mean[best])}
         answers[row]["scores"] = dict(zip(manifest["classes"], mean.tolist(), strict=True))
         if settings.task.name == "age":
@@ -74,8 +79,16 @@ def _usable_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
+def _view_of(walk: Walk) -> str:
+    """Given one person's folder or one walk's, the levels shift, and only the last name shows that it is a view."""
+    name = Path(walk.path).name
+    return walk.view or (name if len(name) == 3 and is_angle(name) else "")
+
+
 def _models_for(models: dict[str, str | None], view: str) -> list[str]:
     views = sorted({each for each in models.values() if each})
+    if len(views) == 1 and not view:
+        logger.warning("This run knows one view, %s. Walks whose folders name none are taken to be from it.", *views)
     if not views or (len(views) == 1 and not view):
         return list(models)
     if chosen := [name for name, each in models.items() if unpadded(each or "") == unpadded(view)]:

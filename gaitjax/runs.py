@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import jax
 
 from gaitjax import checkpoints, journal
 from gaitjax.errors import InputError
@@ -39,6 +40,8 @@ def refuse_other(folder: Path, config: dict[str, Any], data: str | None = None) 
             raise InputError(f"{folder} holds files that a run would overwrite. Choose another --workdir.")
         return
     manifest = read_manifest(folder)
+    if not _holds_work(folder):
+        return
     if changes := list(_differences(manifest["config"], config)):
         listed = "; ".join(changes[:4])
         raise InputError(f"{folder} holds a run with a different config ({listed}). Choose another --workdir.")
@@ -57,29 +60,30 @@ def claimed(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
         raise InputError(f"Another process is using {folder}. Wait for it, or choose another --workdir.") from None
     with lock:
         refuse_other(folder, manifest["config"], manifest["data"])  # another run may have come and gone meanwhile
-        if not (folder / MANIFEST).exists():
+        if not _holds_work(folder):  # as when the first fit refused a setting, which has now been corrected
+            shutil.rmtree(folder / "models", ignore_errors=True)
             write_json(folder / MANIFEST, {"format": FORMAT} | manifest)
         yield
 
 
-def fitted(folder: Path, name: str, fit: Callable[[], State]) -> tuple[State, dict[str, Any]]:
-    """The model `name` and its journal: from the run if it is there, else by `fit`, and then saved."""
-    notes, scratch = folder / "models" / name / "journal.json", folder / "checkpoints" / name
+def fitted(folder: Path, model: str, stage: str, fit: Callable[[], State]) -> tuple[State, dict[str, Any]]:
+    """One stage of one model, and its journal: from the run if it is there, else by `fit`, and then saved."""
+    notes, scratch = folder / "models" / model / stage / "journal.json", folder / "checkpoints"
     if not notes.exists():
-        with journal.opened(scratch) as entries:
+        with journal.opened(scratch / model) as entries:
             checkpoints.save(notes.with_name("state"), fit())
-        write_json(notes, entries)  # last, so that it marks the model as whole
-    if scratch.exists():
-        shutil.rmtree(scratch.parent)
-    return load_model(folder, name), json.loads(notes.read_text(encoding="utf-8"))
+        write_json(notes, entries)  # last, so that it marks the stage as whole
+        shutil.rmtree(scratch, ignore_errors=True)
+    return load_stage(folder, model, stage), json.loads(notes.read_text(encoding="utf-8"))
 
 
-def load_model(folder: Path, name: str) -> State:
-    """A finished model's state."""
+def load_stage(folder: Path, model: str, stage: str) -> State:
+    """A fitted stage's state, such as that of "encoder" or "heads/cnn"."""
+    path = folder / "models" / model / stage
     try:
-        return checkpoints.load(folder / "models" / Path(name).name / "state")
+        return checkpoints.load(path / "state")
     except (FileNotFoundError, ValueError, KeyError):
-        raise InputError(f"{folder / 'models' / name} is missing or damaged. Delete it and train again.") from None
+        raise InputError(f"{path} is missing or damaged. Delete it, and run the training command again.") from None
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -94,6 +98,14 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.draft")
     yield draft
     draft.replace(path)
+
+
+def _holds_work(folder: Path) -> bool:
+    """Whether there is more to lose than an encoder that learnt nothing."""
+    if any(any(folder.glob(kept)) for kept in (RESULTS, "checkpoints/**/epoch_*", "models/*/heads/*/journal.json")):
+        return True
+    encoders = [notes.parts[-3] for notes in folder.glob("models/*/encoder/journal.json")]
+    return any(jax.tree.leaves(load_stage(folder, model, "encoder")) for model in encoders)
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:

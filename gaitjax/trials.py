@@ -19,7 +19,7 @@ from gaitjax.evaluation import classification, protocols, recognition
 from gaitjax.evaluation.identification import Walks, cross_view
 from gaitjax.evaluation.matchers import by_classifier
 from gaitjax.evaluation.tasks import group_age
-from gaitjax.stage import Examples, Stage, chain, parallel
+from gaitjax.stage import Examples, Stage, encode, fit_named
 from gaitjax.study import Study
 
 logger = logging.getLogger(__name__)
@@ -44,29 +44,37 @@ def build_system(config: ConfigDict) -> System:
     system = System(parts.build(config.encoder), parts.members(config.heads))
     if not system.heads:
         raise InputError("The config has no head. List a classifier in config.heads.")
+    if config.task.name == "identity":
+        if config.protocol.folds or config.protocol.per_view:
+            raise InputError("Identity is matched across views in one split. Turn protocol.folds and per_view off.")
+    elif not all(isinstance(head, Stage) for head in system.heads.values()):
+        raise InputError("A distance can head only the identity task. Use a classifier, such as stages.knn.")
     return system
 
 
 def model_name(study: Study, split: protocols.Split) -> str:
     """A folder's name. Views go by number, because their names are the user's text."""
-    return f"fold{split.fold}" + (
-        "" if split.view is None else f"_view{np.unique(study.views).tolist().index(split.view)}"
-    )
+    view = "" if split.view is None else f"_view{np.unique(study.views).searchsorted(split.view)}"
+    return f"fold{split.fold}{view}"
 
 
 def classify(system: System, study: Study, images: np.ndarray, folder: Path, seed: int, prefix: str = "") -> Outcome:
     """A task with fixed classes: the encoder and every head learn from the training people."""
-    if not all(isinstance(head, Stage) for head in system.heads.values()):
-        raise InputError("A distance can head only the identity task. Use a classifier, such as stages.knn.")
-    whole, journals = chain(encoder=system.encoder, heads=parallel(**system.heads)), {}
+    journals: dict[str, Any] = {}
     scores, seconds = defaultdict(list), dict.fromkeys(system.heads, 0.0)
     for split in study.splits:
-        name = prefix + model_name(study, split)
-        state, journals[name] = _fitted(whole, study, images, split, folder, name, seed)
-        features = system.encoder.apply(state["encoder"], images[split.test])
+        model = prefix + model_name(study, split)
+        key, train, validation = _learning_material(study, images, split, seed)
+        fit = partial(fit_named, "encoder", system.encoder, key, train, validation)
+        state, journals[model] = runs.fitted(folder, model, "encoder", fit)
+        encoded = encode(system.encoder, state, train, validation)
+        features = system.encoder.apply(state, images[split.test])
         for head, stage in system.heads.items():
+            fit = partial(fit_named, f"heads/{head}", stage, key, *encoded)
+            state, entries = runs.fitted(folder, model, f"heads/{head}", fit)
+            journals[model] |= entries
             start = time.perf_counter()
-            scores[head].append(np.asarray(stage.apply(state["heads"][head], features)))
+            scores[head].append(np.asarray(stage.apply(state, features)))
             seconds[head] += time.perf_counter() - start
 
     tested = np.concatenate([split.test for split in study.splits])
@@ -74,6 +82,7 @@ def classify(system: System, study: Study, images: np.ndarray, folder: Path, see
     compared = {
         head: {
             "metrics": classification.metrics(truth, pooled[head].argmax(axis=1)),
+            "roc": classification.mean_roc(truth.y, pooled[head]),
             "fit_seconds": sum(entries[f"heads/{head}"]["fit_seconds"] for entries in journals.values()),
             "predict_seconds": seconds[head],
         }
@@ -94,16 +103,15 @@ def classify(system: System, study: Study, images: np.ndarray, folder: Path, see
 
 def identify(system: System, study: Study, images: np.ndarray, folder: Path, seed: int, gallery: tuple) -> Outcome:
     """Identity: the encoder learns from the training people, and each head from the test people's gallery."""
-    if len(study.splits) > 1 or study.splits[0].view is not None:
-        raise InputError("Identification matches across views in one split. Unset protocol.folds and per_view.")
-    split, encoder = study.splits[0], chain(encoder=system.encoder)
+    [split], encoder = study.splits, system.encoder
     sequences = np.array([study.walks[row].sequence for row in split.test])
     convention = convention_of(study.catalog)
     enrolled, sets = protocols.gallery_and_probes(study.subjects[split.test], sequences, convention, gallery)
     probed = np.any(list(sets.values()), axis=0)
     sets = {name: mask[probed] for name, mask in sets.items()}
 
-    state, entries = _fitted(encoder, study, images, split, folder, model_name(study, split), seed)
+    fit = partial(fit_named, "encoder", encoder, *_learning_material(study, images, split, seed))
+    state, entries = runs.fitted(folder, model_name(study, split), "encoder", fit)
     known, probes = (
         Walks(encoder.apply(state, images[rows]), study.subjects[rows], study.views[rows])
         for rows in (split.test[enrolled], split.test[probed])
@@ -126,18 +134,16 @@ def identify(system: System, study: Study, images: np.ndarray, folder: Path, see
     return Outcome(results | {"classifiers": compared, "stages": {model_name(study, split): entries}}, predictions)
 
 
-def _fitted(
-    stage: Stage, study: Study, images: np.ndarray, split: protocols.Split, folder: Path, name: str, seed: int
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Only the split's training and validation rows reach `fit`."""
+def _learning_material(
+    study: Study, images: np.ndarray, split: protocols.Split, seed: int
+) -> tuple[jax.Array, Examples, Examples]:
+    """The arguments of `fit`. No test row is among them."""
     view = "" if split.view is None else f", view {split.view}"
     logger.info("Fold %d%s: %s walks to train on, %s to test", split.fold, view, len(split.train), len(split.test))
     people = np.unique(study.subjects, return_inverse=True)[1]
     everyone = Examples(images, study.task.y, people, len(study.task.classes))
     key = jax.random.fold_in(jax.random.key(seed), zlib.crc32(ascii((split.fold, split.view)).encode()))
-    return runs.fitted(
-        folder, name, partial(stage.fit, key, everyone.take(split.train), everyone.take(split.validation))
-    )
+    return key, everyone.take(split.train), everyone.take(split.validation)
 
 
 def _names(study: Study, rows: np.ndarray) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 import json
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsClassifier
@@ -14,6 +16,7 @@ from stage_tools import blobs, exported, fit, form, outputs  # noqa: F401
 
 from gaitjax import journal
 from gaitjax.errors import InputError
+from gaitjax.stage import Examples
 from gaitjax.stages import blocks, ridge
 from gaitjax.stages.elm import elm
 from gaitjax.stages.kelm import kelm
@@ -236,3 +239,12 @@ def test_a_failed_factorisation_raises(settings):
 def test_bad_settings_are_named(make, settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         make(**settings)
+
+
+def test_kelm_agrees_with_kernel_ridge_far_from_every_training_row():
+    x, y = load_digits(return_X_y=True)
+    train = Examples(x[:600].astype(np.float32), y[:600], np.arange(600), 10)
+    stage = kelm(C=10, gamma=0.05)
+    found = stage.apply(stage.fit(jax.random.key(0), train, train.take(slice(0))), x[600:900])
+    expected = KernelRidge(alpha=0.1, kernel="rbf", gamma=0.05).fit(x[:600], np.eye(10)[y[:600]]).predict(x[600:900])
+    assert np.mean(found.argmax(axis=1) == expected.argmax(axis=1)) > 0.99

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gaitjax import config, parts, stages, trials
+from gaitjax import config, models, parts, stages, trials
 from gaitjax.errors import InputError
 from gaitjax.stage import fixed
 
@@ -73,8 +73,18 @@ def test_stages_run_in_the_order_written_and_not_the_alphabets():
     spec = parts.in_turn(z=parts.part(scale, by=10), a=parts.part(add))
     assert parts.build(spec).apply({}, 1) == 11
     assert parts.build(parts.from_plain(parts.to_plain(spec), {"scale": scale, "add": add})).apply({}, 1) == 11
+    with pytest.raises(InputError, match="edited"):
+        parts.from_plain(parts.to_plain(spec), {"scale": add, "add": add})
     with pytest.raises(InputError, match="--config"):
         parts.from_plain(parts.to_plain(spec), {})
+
+
+def test_scikit_learn_settings_can_be_added_and_built_parts_are_refused():
+    assert config.load("gei_classifiers", {"heads.svm.C": "2.5"}).heads.svm.C == 2.5
+    with pytest.raises(InputError, match="part"):
+        parts.part(stages.network, model=models.age_cnn())
+    with pytest.raises(InputError, match="widths"):
+        trials.build_system(config.load("ou_isir", {"heads.cnn.model.widths": ""}))
 
 
 def test_a_stored_config_can_name_only_parts():

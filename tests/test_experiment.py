@@ -63,6 +63,12 @@ def test_the_papers_protocol_trains_a_model_for_each_fold_and_view(age_run):
     assert {source[:15] for source in re.findall(r'(?:src|href)="([^"]*)', page)} == {"data:image/png;"}
 
 
+def test_a_finished_run_is_scored_again_without_training(age_run, ou_mvlp):
+    workdir, results = age_run
+    again = run("ou_isir", workdir, data__path=ou_mvlp, **TINY)
+    assert (again["metrics"], again["stages"]) == (results["metrics"], results["stages"])
+
+
 def test_another_config_or_other_files_in_the_workdir_are_refused(age_run, ou_mvlp, tmp_path):
     workdir, _ = age_run
     before = (workdir / "results.json").read_bytes()
@@ -96,6 +102,8 @@ def test_predict_picks_the_views_models_and_says_why_it_cannot_answer(age_run, o
     assert short["label"] is None
     assert "too few usable frames" in printed.err
     assert "SIMULATED" in printed.err
+    shutil.copytree(walk, tmp_path / "ann" / "monday" / "090")
+    assert predict(workdir, [tmp_path / "ann"])[0]["scores"] == pytest.approx(answer["scores"])
     assert predict(workdir, [walk], view="0")[0]["scores"] != answer["scores"]
 
 
@@ -189,6 +197,12 @@ def test_bad_input_is_a_message_and_writes_nothing(flag, message, tmp_path, caps
     assert main.main(["--config=ou_isir:quick", f"--workdir={tmp_path / 'run'}", flag]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+def test_a_setting_that_the_first_fit_refused_can_be_corrected_in_place(ou_mvlp, tmp_path):
+    with pytest.raises(InputError, match=r"Raise images\.size"):
+        run("ou_isir:quick", tmp_path, data__path=ou_mvlp, **TINY | {"heads.cnn.model.widths": (4,) * 6})
+    assert run("ou_isir:quick", tmp_path, data__path=ou_mvlp, **TINY)["valid"]
 
 
 def test_a_killed_run_resumes_to_the_same_result(ou_mvlp, tmp_path):

@@ -79,6 +79,13 @@ def test_two_devices_train_as_one_does(monkeypatch):
     np.testing.assert_allclose(shared, trained(), atol=1e-3)
 
 
+def test_many_batches_on_several_devices_finish_and_agree_with_a_traced_apply():
+    stage, x = stages.network(model=models.age_cnn(widths=(8, 32), hidden=512), epochs=1, batch_size=8), bars(2400).x
+    state = fit(stage, bars(8))
+    with jax.default_matmul_precision("highest"):
+        np.testing.assert_allclose(stage.apply(state, x)[:5], jax.jit(stage.apply)(state, x[:5]), atol=1e-5)
+
+
 def test_the_cnn_learns_and_its_state_survives_a_checkpoint(tmp_path):
     stage, test = stages.network(model=models.age_cnn(widths=(8, 8), hidden=16), epochs=6, batch_size=8), bars(31)
     with journal.opened() as entries:

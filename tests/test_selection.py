@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gaitjax import journal
 from gaitjax.errors import InputError
+from gaitjax.search import minimize, swarm
 from gaitjax.sklearn.selector import SwarmSelector
 from gaitjax.stage import Examples
 from gaitjax.stages import fitness, incremental_knn, suspects
@@ -260,3 +261,17 @@ def test_selector_holds_out_whole_groups():
 @parametrize_with_checks([SwarmSelector(population=4, iterations=2)])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_a_whole_selection_is_one_program_that_can_be_mapped_over_seeds():
+    generator, y = np.random.default_rng(0), np.arange(120) % 2
+    x = generator.normal(size=(120, 12)).astype(np.float32)
+    x[:, 3] += 5 * y
+    rows = Examples(x, y, np.arange(120), 2)
+    cost = subset_cost(fitness.knn_errors(rows.take(slice(60)), rows.take(slice(60, None)), 1, incremental=False), 0.01)
+    search = swarm("mfo", dimensions=12, population=10, iterations=15)
+    run = jax.jit(jax.vmap(lambda key: minimize(key, search, lambda x, ceilings: cost(x > 0.5, ceilings))))
+    found = run(jax.random.split(jax.random.key(0), 3))
+    masks = np.asarray(found.best) > 0.5
+    assert masks[:, 3].all()
+    np.testing.assert_allclose(found.best_cost, cost(masks, np.ones(3)), atol=1e-6)

@@ -86,9 +86,9 @@ def side_file(catalog: Catalog, names: Iterable[str], option: str) -> str | None
 
 
 def narrow(catalog: Catalog, *, views: Iterable[str] = (), people: int = 0) -> Catalog:
-    """Only some views ("90" finds "090"), or only this many people, evenly spread over the list."""
+    """Only some views ("90" finds "090"), if the data has any, or only this many people, evenly spread."""
     walks = catalog.walks
-    if wanted := {unpadded(view): view for view in views}:
+    if (wanted := {unpadded(view): view for view in views}) and any(walk.view for walk in walks):
         present = sorted({walk.view for walk in walks})
         if absent := [wanted[view] for view in wanted.keys() - map(unpadded, present)]:
             raise InputError(f"{catalog.root} has no view {', '.join(absent)}. Choose data.views from {present}.")

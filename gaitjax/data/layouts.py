@@ -149,13 +149,14 @@ def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[_Names | None]:
     usual = [parts or (root.name,) for parts in paths if len(parts) == depth]
     shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*usual, strict=True))))
     # One top folder over two levels is a wrapper, unless the last level is angles: then it is one person.
-    angles = all(_is_angle(parts[-1]) for parts in usual)
+    angles = all(is_angle(parts[-1]) for parts in usual)
     wrappers = max(depth - 3, min(shared, depth - (3 if angles else 2)), 0)
     padded = [(*(parts[wrappers:] or (root.name,)), "", "") if len(parts) == depth else None for parts in paths]
     return [(parts[0], parts[1], parts[2]) if parts else None for parts in padded]
 
 
-def _is_angle(name: str) -> bool:
+def is_angle(name: str) -> bool:
+    """Whether a folder's name could be a camera's angle in degrees."""
     return name.isdecimal() and int(name) < 360 and (int(name) % 15 == 0 or int(name) % 18 == 0)
 
 

@@ -61,11 +61,7 @@ def summarise(
             "people": [len(np.unique(subjects[task.y == label])) for label in classes],
         },
         "confusion": confusion_matrix(truth.y, predicted, labels=classes).tolist(),
-        "roc": {
-            task.classes[label]: _roc(truth.y == label, scores[:, label])
-            for label in classes
-            if 0 < np.sum(truth.y == label) < len(tested)
-        },
+        "roc": {task.classes[label]: curve for label, curve in _roc_by_class(truth.y, scores).items()},
     }
 
 
@@ -87,6 +83,21 @@ def _trivial_answers(task: Task, splits: Sequence[Split]) -> tuple[np.ndarray, n
         commonest.append(np.full(len(split.test), np.bincount(known.y).argmax()))
         median.append(np.full(len(split.test), np.nan if known.ages is None else np.median(known.ages)))
     return np.concatenate(commonest), np.concatenate(median)
+
+
+def mean_roc(y: Int[np.ndarray, " walks"], scores: Float[np.ndarray, "walks classes"]) -> dict[str, Any] | None:
+    """The mean of the classes' curves, for comparing classifiers."""
+    curves = list(_roc_by_class(y, scores).values())
+    return (
+        {key: np.mean([curve[key] for curve in curves], axis=0).round(4).tolist() for key in curves[0]}
+        if curves
+        else None
+    )
+
+
+def _roc_by_class(y: np.ndarray, scores: np.ndarray) -> dict[int, dict[str, Any]]:
+    labels = np.unique(y).tolist()
+    return {label: _roc(y == label, scores[:, label]) for label in labels if len(labels) > 1}
 
 
 def _roc(is_class: np.ndarray, scores: np.ndarray) -> dict[str, Any]:

@@ -23,6 +23,9 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         yield "Confusion matrix: test walks, shaded by their share of each row", _figure_of(axes)
         yield "People in each class", _class_counts(results)
         yield "ROC curves, each class against the rest, with their areas", _roc(results["roc"])
+        if len(results["classifiers"]) > 1 and results["roc"]:
+            means = {name: found["roc"] for name, found in results["classifiers"].items()}
+            yield "ROC curves of the classifiers, each the mean over classes", _roc(means)
     for name, pairs in results.get("view_pairs", {}).items():
         rates = np.array(pairs["rank1"])
         axes = _grid(rates, np.round(100 * rates), pairs["probe_views"], pairs["gallery_views"], "probe", "gallery")
@@ -72,7 +75,7 @@ def _class_counts(results: Results) -> Figure:
 
 def _roc(by_class: dict[str, Any]) -> Figure:
     axes = _axes()
-    colours = colormaps["viridis"](np.linspace(0, 0.92, len(by_class)))
+    colours = colormaps["turbo"](np.linspace(0.05, 0.95, len(by_class)))
     for colour, (name, curve) in zip(colours, by_class.items(), strict=True):
         false = np.linspace(0, 1, len(curve["true"]))
         axes.plot(false, curve["true"], color=colour, linewidth=1.2, label=f" {name}: {curve['auc']:.3f}")

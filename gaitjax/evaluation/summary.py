@@ -46,15 +46,14 @@ def facts(results: Results) -> list[str]:
 
 
 def tables(results: Results) -> Iterator[Table]:
-    """The headline figures, the figures by view and, where there are several, by classifier."""
+    """The headline figures, then those by view and by classifier."""
     rows = []
     for key, value in results["metrics"].items():
         interval = " to ".join(_figure(key, end) for end in results["intervals"].get(key, []))
         rows.append([_title(key), _figure(key, value), interval, _figure(key, results["baseline"].get(key))])
     yield Table(f"Task: {results['task']}", ["", "model", "95% interval", "trivial"], rows)
     yield _by_probe_view(results) if results["task"] == "identity" else _by_view(results)
-    if len(results["classifiers"]) > 1:
-        yield _by_classifier(results)
+    yield _by_classifier(results)
 
 
 def text(results: Results) -> str:

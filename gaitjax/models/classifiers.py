@@ -22,12 +22,20 @@ _GLOROT = jax.nn.initializers.glorot_uniform()
 
 def age_cnn(*, widths: Sequence[int] = (16, 32, 64, 256), hidden: int = 512) -> Model:
     """The CNN of Al Musalhi and Celebi (2024): pooled 3x3 convolutions, then one hidden dense layer."""
+    _check_widths(widths=widths, hidden=[hidden])
     return partial(_AgeCNN, widths, hidden)
 
 
 def perceptron(*, hidden: Sequence[int] = (10,)) -> Model:
     """Dense ReLU layers. The fusion papers' narrow, two- and three-layer networks have one to three of 10."""
+    _check_widths(hidden=hidden)
     return partial(_Perceptron, hidden)
+
+
+def _check_widths(**settings: Sequence[int]) -> None:
+    for name, widths in settings.items():
+        if not widths or min(widths) < 1:
+            raise InputError(f"The model's {name} is {list(widths)}. Give each layer a width of at least 1.")
 
 
 class _AgeCNN(nnx.Module):

@@ -1,9 +1,12 @@
-"""The parts that a config lists. Each factory returns a `gaitjax.stage.Stage`."""
+"""The parts that a config lists. Each factory returns a `gaitjax.stage.Stage`.
+
+`kernel_matrix` and `kelm_scores` are KELM itself, as pure functions for `jit` and `vmap`.
+"""
 
 from gaitjax.stages.elm import elm
 from gaitjax.stages.engmwce import engmwce
 from gaitjax.stages.fusion import cca, concatenate, dcca, mcca
-from gaitjax.stages.kelm import kelm
+from gaitjax.stages.kelm import kelm, kelm_scores, kernel_matrix
 from gaitjax.stages.neighbours import knn
 from gaitjax.stages.network import network
 from gaitjax.stages.projection import lda, standardize
@@ -17,6 +20,8 @@ __all__ = [
     "elm",
     "engmwce",
     "kelm",
+    "kelm_scores",
+    "kernel_matrix",
     "knn",
     "lda",
     "mcca",

@@ -60,17 +60,23 @@ def check_class_weight(class_weight: ClassWeight) -> None:
     """It is None, "balanced" or a list of weights."""
     if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
         return
-    if np.ndim(class_weight) != 1 or not all(0 < weight < np.inf for weight in np.asarray(class_weight, float)):
+    weights = np.asarray(class_weight)
+    if weights.ndim != 1 or weights.dtype.kind not in "iuf" or not all(0 < weight < np.inf for weight in weights):
         raise InputError(f"class_weight={class_weight!r} must be None, 'balanced' or one positive number a class.")
 
 
+def balanced_weights(y: Int[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    """Weights with a mean of 1 that give every class the same total."""
+    counts = np.bincount(y)
+    return (len(y) / np.count_nonzero(counts) / counts[y]).astype(np.float32)
+
+
 def row_weights(rows: Rows, class_weight: ClassWeight, data: Folds) -> Float[np.ndarray, " rows"] | None:
-    """Each row's class weight. "balanced" gives every class the same total, and the rows a mean of 1."""
+    """Each row's class weight."""
     if class_weight is None:
         return None
     if isinstance(class_weight, str):
-        counts = np.bincount(rows.y)
-        return (len(rows.y) / np.count_nonzero(counts) / counts[rows.y]).astype(np.float32)
+        return balanced_weights(rows.y)
     if len(class_weight) != len(data.columns):
         raise InputError(f"class_weight has {len(class_weight)} values for {len(data.columns)} classes. Give one each.")
     return np.asarray(class_weight, np.float32)[data.present][rows.y]

@@ -11,8 +11,9 @@ from gaitjax.errors import InputError
 from gaitjax.stage import Examples
 from gaitjax.stages.checks import check_factorised, check_positive
 from gaitjax.stages.incremental_knn import IncrementalKnn
-from gaitjax.stages.kelm import kelm_scores, kernel_matrix
+from gaitjax.stages.kelm import GRAM_EXPONENT, kelm_scores, kernel_matrix
 from gaitjax.stages.linalg import inner, matmul
+from gaitjax.stages.ridge import one_hot
 from gaitjax.stages.seeds import generator
 
 Errors = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -82,7 +83,8 @@ def knn_errors(references: Examples, queries: Examples, neighbours: int, increme
     )
 
     def errors(masks: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
-        return np.sum([knn_mistakes(masks, *known, *block, neighbours) for block in blocks], axis=0) / len(queries.y)
+        xp = masks.__array_namespace__()  # JAX's under a trace, so that a whole selection can be one program
+        return xp.asarray(sum(knn_mistakes(masks, *known, *block, neighbours) for block in blocks)) / len(queries.y)
 
     return errors
 
@@ -115,7 +117,7 @@ def kelm_errors(references: Examples, queries: Examples, C: float) -> Errors:
     if (rows := max(len(references.y), len(queries.y))) > _MOST_KELM_ROWS:
         raise InputError(f'KELM fitness is too large for {rows} rows. Set max_rows=4000, or use fitness="knn".')
     classes, labels = np.unique(references.y, return_inverse=True)
-    targets = (labels[:, None] == np.arange(len(classes))).astype(np.float32)
+    targets = one_hot(labels, len(classes))
     arrays = jax.device_put((references.x, targets, classes, queries.x, queries.y))
 
     def errors(masks: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
@@ -133,7 +135,8 @@ def _kelm_mistakes(
     def mistakes(mask: Array) -> Array:
         variance = jnp.sum(references.var(axis=0) * mask)
         gamma = 1 / jnp.where(variance > 0, variance, 1)
-        gram, cross = (kernel_matrix(rows * mask, references * mask, "rbf", gamma) for rows in (references, queries))
+        gram = kernel_matrix(references * mask, references * mask, "rbf", gamma, least_exponent=GRAM_EXPONENT)
+        cross = kernel_matrix(queries * mask, references * mask, "rbf", gamma)
         scores = kelm_scores(gram, cross, targets, C)
         return jnp.where(jnp.isfinite(scores).all(), jnp.sum(classes[scores.argmax(axis=1)] != query_labels), jnp.nan)
 

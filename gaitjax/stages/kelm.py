@@ -37,6 +37,9 @@ RELATIVE_GAMMA = (0.125, 0.5, 2.0)
 LANDMARK_JITTER = 1e-6
 """Over the trace: it lets landmarks coincide."""
 
+GRAM_EXPONENT = -20.0
+"""Beside a diagonal of 1, float32 cannot see less, and a factorisation's products of it would be subnormal."""
+
 
 @compiled("kernel", "degree")
 def kernel_matrix(
@@ -46,13 +49,14 @@ def kernel_matrix(
     gamma: Float[ArrayLike, ""] = 1.0,
     degree: int = 3,
     offset: Float[ArrayLike, ""] = 1.0,
+    least_exponent: float = -87.0,
 ) -> Float[Array, "rows others"]:
     """a.b, (gamma a.b + offset)^degree or exp(-gamma |a - b|^2). `kernel` and `degree` are static under `jit`."""
     if kernel == "rbf":
         exponents = squared_distances(a, b)
         exponents *= -gamma
-        # Below this the factorisation's products would be subnormal, which a CPU computes very slowly.
-        return in_place("exp", in_place("maximum", exponents, -20))
+        # Subnormal numbers, which a CPU computes very slowly, begin at the default.
+        return in_place("exp", in_place("maximum", exponents, least_exponent))
     if kernel == "linear":
         return inner(a, b)
     base = power = gamma * inner(a, b) + offset
@@ -144,7 +148,7 @@ def _dual(pairs: Any, rows: Rows, weights: Weights, centre: np.ndarray, gamma: f
     roots = np.ones((len(x), 1), np.float32) if weights is None else np.sqrt(weights[:, None])
 
     def weighted(these: slice, those: slice) -> Any:
-        block = pairs(x[these], x[those], gamma=gamma)
+        block = pairs(x[these], x[those], gamma=gamma, least_exponent=GRAM_EXPONENT)
         return block if weights is None else block * roots[these] * roots[those].T
 
     targets = roots * one_hot(rows.y, rows.classes)
@@ -164,7 +168,7 @@ def _affine(rows: Rows, weights: Weights, gamma: float, offset: float) -> System
 def _nystrom(pairs: Any, rows: Rows, weights: Weights, centre: np.ndarray, gamma: float, chosen: np.ndarray) -> System:
     """With L L' the landmarks' kernel matrix, dot products of L^-1 K(landmarks, x) approximate the kernel."""
     landmarks = placed(features(rows.x[chosen]) - centre)
-    gram = pairs(landmarks, landmarks, gamma=gamma)
+    gram = pairs(landmarks, landmarks, gamma=gamma, least_exponent=GRAM_EXPONENT)
     factor = cholesky(gram, LANDMARK_JITTER * gram.diagonal().sum())
     return primal(
         lambda x: triangular_solve(factor, pairs(landmarks, x - centre, gamma=gamma)).T,

@@ -17,6 +17,7 @@ from gaitjax.images import Augmentation
 from gaitjax.models import Model, sharding
 from gaitjax.stage import Examples, Stage, State
 from gaitjax.stages.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
+from gaitjax.stages.classifier import balanced_weights
 from gaitjax.stages.training import Weights, trainer
 
 _SCHEDULES = {"constant": optax.constant_schedule(1.0), "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000)}
@@ -65,12 +66,13 @@ def network(
 
     def predict(weights: Weights, x: Any, classes: int, mesh: Mesh) -> np.ndarray:
         """In batches of one size, so that one program serves any number of rows."""
-        size, rows = batch_size * (1 if jax.default_backend() == "cpu" else 8), np.arange(len(x))
+        size, rows = batch_size * (1 if jax.default_backend() == "cpu" else 32), np.arange(len(x))
         x, by_row = np.asarray(x), NamedSharding(mesh, PartitionSpec(sharding.AXIS))
         weights = jax.device_put(weights, sharding.placement(mesh, weights))
         with jax.set_mesh(mesh):
-            parts = [probabilities(weights, jax.device_put(x[part], by_row), classes) for part in _batched(rows, size)]
-        return np.concatenate(jax.device_get(parts))[: len(x)]
+            # Each batch is fetched before the next is sent: a long queue of sharded calls deadlocks XLA on a CPU.
+            batches = (jax.device_put(x[part], by_row) for part in _batched(rows, size))
+            return np.concatenate([np.asarray(probabilities(weights, batch, classes)) for batch in batches])[: len(x)]
 
     @cache
     def train_for(classes: int) -> Any:
@@ -91,9 +93,7 @@ def network(
         check_labels(train)
         check_classes(train.y)
         x, y, classes = _checked(train.x), np.asarray(train.y, np.int32), train.classes
-        counts = np.bincount(y, minlength=classes)
-        balance = class_weights and resample == "none"
-        importance = (len(y) / np.count_nonzero(counts) / counts[y] if balance else np.ones(len(y))).astype(np.float32)
+        importance = balanced_weights(y) if class_weights and resample == "none" else np.ones(len(y), np.float32)
         start_key, order_key, step_key = jax.random.split(key, 3)
         order_seed, mesh = jax.random.key_data(order_key).tolist(), mesh_for(x)
 
@@ -120,21 +120,26 @@ def network(
             mesh=mesh,
         )
         _record_curves(history)
-        return {"weights": weights, "shape": np.array(x.shape[1:]), "seen": counts > 0}
+        return {"weights": weights, "shape": np.array(x.shape[1:]), "seen": np.isin(np.arange(classes), y)}
 
-    def apply(state: State, x: Any) -> np.ndarray:
-        x = _checked(x)
-        if x.shape[1:] != (shape := tuple(state["shape"].tolist())):
+    def apply(state: State, x: Any) -> Any:
+        x, classes = _checked(x), len(state["seen"])
+        if isinstance(x, jax.core.Tracer):
+            shares = probabilities(state["weights"], x, classes)
+        elif x.shape[1:] == (shape := tuple(state["shape"].tolist())):
+            shares = predict(state["weights"], x, classes, mesh_for(x))
+        else:
             raise InputError(f"This network was trained on inputs of shape {shape}, not {x.shape[1:]}.")
-        shares = predict(state["weights"], x, len(state["seen"]), mesh_for(x)) * state["seen"]
+        shares = shares * state["seen"]
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
 
     return Stage(fit, apply)
 
 
-def _checked(x: Any) -> np.ndarray:
+def _checked(x: Any) -> Any:
     """Finite values in their own shape. 8-bit images stay so, to take a quarter of the memory."""
-    return np.asarray(x) if flat_rows(x).dtype == np.uint8 else np.reshape(features(x), np.shape(x))
+    rows = flat_rows(x)
+    return (rows if rows.dtype == np.uint8 else features(rows)).reshape(np.shape(x))
 
 
 def _as_float(x: Array) -> Array:

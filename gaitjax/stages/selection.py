@@ -93,9 +93,10 @@ def subset_cost(errors_of: Errors, size_weight: float) -> Callable[[np.ndarray, 
     """`cost(masks, ceilings)`: 1 for an empty mask, and exact wherever it is under the ceiling."""
 
     def cost(masks: np.ndarray, ceilings: np.ndarray) -> np.ndarray:
+        xp = masks.__array_namespace__()
         penalty, empty = size_weight * masks.mean(axis=1), ~masks.any(axis=1)
-        errors = errors_of(masks, np.where(empty, search.UNUSED, (ceilings - penalty) / (1 - size_weight)))
-        return np.where(empty, 1, (1 - size_weight) * errors + penalty)
+        errors = errors_of(masks, xp.where(empty, search.UNUSED, (ceilings - penalty) / (1 - size_weight)))
+        return xp.where(empty, 1, (1 - size_weight) * errors + penalty)
 
     return cost
 
