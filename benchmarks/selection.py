@@ -145,7 +145,7 @@ def compare_scores(name: str, path: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("path", help="CASIA-B's gait energy images")
+    parser.add_argument("path", help="a folder of CASIA-B's silhouettes")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--algorithms", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])

@@ -32,11 +32,11 @@ def get_config(size: str = "") -> ConfigDict:
         config.data.views = ("090",)
         cnn.update(epochs=8, schedule="cosine")
     elif size in ("quick", "leak"):
-        config.data.update(size=48, people=300)
-        config.simulated.people = 300
+        config.data.update(size=48, people=800)
+        config.simulated.people = 800
         config.protocol.update(folds=2, per_view=False)
         cnn.model.update(widths=(16, 32, 64), hidden=64)
-        cnn.update(epochs=8, schedule="cosine")
+        cnn.update(epochs=15, schedule="cosine")
         config.demonstration = {}
     if size == "leak":
         config.leak, config.task.name = True, "random"

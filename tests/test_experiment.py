@@ -135,7 +135,7 @@ def test_the_cnn_learns_true_labels_and_scores_chance_on_shuffled_ones(tmp_path)
 
 
 def test_the_leak_beats_chance_on_random_labels_and_is_marked_and_refused(tmp_path, capsys):
-    flags = ["--config=ou_isir:leak", f"--workdir={tmp_path}", "--config.simulated.people=900"]
+    flags = ["--config=ou_isir:leak", f"--workdir={tmp_path}", "--config.heads.cnn.model.widths=16,32"]
     assert main.main([*flags, "--config.simulated.frames=12", "--config.data.size", "32"]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["valid"] is False
