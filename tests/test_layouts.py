@@ -251,6 +251,25 @@ def test_a_named_partition_comes_before_the_one_with_the_data(tmp_path):
     assert partition(survey(tmp_path), str(tmp_path / "mine.csv"))[:2] == ({"002"}, {"001"})
 
 
+@pytest.mark.parametrize("walk", ["", "/w", "/w/090"])
+@pytest.mark.parametrize("wrapper", ["", "data/"])
+def test_train_and_test_folders_divide_the_people_and_are_not_people(tmp_path, wrapper, walk):
+    catalog = survey(make(tmp_path, *(wrapper + path + walk for path in ("Train/ann", "val/bob", "test/cat"))))
+    assert names(catalog) == [who + walk for who in ("ann", "bob", "cat")]
+    assert partition(catalog) == ({"ann", "bob"}, {"cat"}, "the train and test folders")
+
+
+def test_a_person_in_both_the_train_and_the_test_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="ann in both its train and its test folder"):
+        partition(survey(make(tmp_path, "train/ann/w1", "train/bob/w1", "test/ann/w2")))
+
+
+@pytest.mark.parametrize("paths", [["ann/test", "ann/train", "bob/train"], ["test/w", "val/w"], ["ann/w", "train/w"]])
+def test_walks_and_people_may_be_called_train_or_test(tmp_path, paths):
+    catalog = survey(make(tmp_path, *paths))
+    assert (names(catalog), partition(catalog)) == (paths, None)
+
+
 def test_narrowing(tmp_path):
     catalog = survey(make(tmp_path, *(f"{who}/w/{view}" for who in "abcde" for view in ("000", "090")), frames=1))
     assert names(narrow(catalog, views=["0"], people=3)) == ["a/w/000", "c/w/000", "e/w/000"]

@@ -207,6 +207,7 @@ def files(root):
         ("ou_mvlp_gei", 28, "GEI/270-01/00001.png", {"subject_info_OUMVLP.csv", "ID_list.csv"}),
         ("oulp_age", 1, "GEI/00000001.png", {"Age_gender_info.csv", "GEI_IDList_train.txt", "GEI_IDList_test.txt"}),
         ("casia_b", 110, "001/cl-02/090/001-cl-02-090-001.png", set()),
+        ("tum_gaid", 10, "image/p001/s02/001.jpg", set()),
         ("casia_a", 12, "aaa/00_1/aaa-00_1-001.png", set()),
         ("opengait", 110, "001/nm-01/090/090.pkl", {"partition.json"}),
         ("folders", 2, "person001/walk1/0001.png", {"labels.csv"}),

@@ -18,13 +18,14 @@ from array_record.python.array_record_module import ArrayRecordReader
 from tensorflow_datasets.proto import tf_example_pb2
 
 from gaitjax import runtime
-from gaitjax.data.catalog import Catalog, Skip, Walk
+from gaitjax.data.catalog import COLOUR, COLOUR_FRAMES, Catalog, Skip, Walk
 from gaitjax.data.records import Record
 from gaitjax.data.workers import prepare_all
 
 SPLIT = "walks"
 _WALKS_A_SHARD = 1024  # the builder holds one shard in memory, and a reader keeps every shard open
-_RECORDS_A_READ = 128
+_COLOUR_BYTES_A_SHARD = 2**29
+_READS_A_SHARD = 8
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
@@ -33,7 +34,7 @@ class _LocalInfo(tfds.core.DatasetInfo):
 
 
 class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """The usable walks of a catalog, aligned to `size`, in the one split "walks". Protocols divide it by person.
+    """The usable walks of a catalog, scaled to `size`, in the one split "walks". Protocols divide it by person.
 
     A build replaces the older ones of the same root, size and `subset`: any JSON value that tells apart
     selections from one folder.
@@ -45,10 +46,14 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
 
     def __init__(self, catalog: Catalog, *, size: int, subset: Any = None, data_dir: str | Path | None = None) -> None:
         self.catalog, self.size = catalog, size
-        self.pixel_type = np.uint8 if catalog.walks[0].storage == "gei" else np.uint32
+        self.colour = catalog.walks[0].storage in COLOUR
+        self.pixel_type = np.uint8 if self.colour or catalog.walks[0].storage == "gei" else np.uint32
+        self.frame_shape = (size, size, 3) if self.colour else (size, size)
+        fitting = _COLOUR_BYTES_A_SHARD // (COLOUR_FRAMES * size * size * 3)
+        self._walks_a_shard = min(fitting, _WALKS_A_SHARD) if self.colour else _WALKS_A_SHARD
         # TFDS never looks at the sources again, so whatever decides the records goes into the folder's name.
         settings = _digest([catalog.root, size, subset])
-        self.family = f"{catalog.layout}_{settings}"
+        self.family = f"{catalog.layout}_rgb_{settings}" if self.colour else f"{catalog.layout}_{settings}"
         self.digest = _digest(catalog.walks)
         self._config = tfds.core.BuilderConfig(name=f"{self.family}_{self.digest}", version=self.VERSION)
         super().__init__(data_dir=data_dir or runtime.cache_folder(), config=self._config, file_format="array_record")
@@ -101,27 +106,29 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
         """The records at some rows of `walks`."""
         # TFDS's own data source and decoder take longer than the energy images do.
         shards = np.searchsorted(self._starts, rows, side="right") - 1
+        at_once = max(1, self._walks_a_shard // _READS_A_SHARD)
         for shard, group in groupby(zip(shards.tolist(), rows, strict=True), key=itemgetter(0)):
-            while places := [int(row - self._starts[shard]) for _, row in islice(group, _RECORDS_A_READ)]:
+            while places := [int(row - self._starts[shard]) for _, row in islice(group, at_once)]:
                 yield from map(self._parsed, self._shards[shard].read(places))
 
     def _parsed(self, example: bytes) -> Record:
         fields = tf_example_pb2.Example.FromString(example).features.feature
         pixels = np.frombuffer(fields["pixels"].bytes_list.value[0], self.pixel_type)
         valid = np.frombuffer(fields["valid"].bytes_list.value[0], np.uint32)
-        return Record(pixels.reshape(-1, self.size, self.size), valid, fields["period"].int64_list.value[0])
+        return Record(pixels.reshape(-1, *self.frame_shape), valid, fields["period"].int64_list.value[0])
 
     def _info(self) -> tfds.core.DatasetInfo:
         tensor = tfds.features.Tensor
         features = {name: tfds.features.Text() for name in ("subject", "sequence", "view")} | {
             # ArrayRecord compresses each record itself.
-            "pixels": tensor(shape=(None, self.size, self.size), dtype=self.pixel_type, encoding="bytes"),
+            "pixels": tensor(shape=(None, *self.frame_shape), dtype=self.pixel_type, encoding="bytes"),
             "valid": tensor(shape=(None,), dtype=np.uint32, encoding="bytes"),
             "period": np.int32,
         }
+        packed = "Aligned silhouettes, packed along time: frame t is bit t % 32 of word t // 32."
         return _LocalInfo(
             builder=self,
-            description="Aligned silhouettes, packed along time: frame t is bit t % 32 of word t // 32.",
+            description="Whole RGB frames from across each walk." if self.colour else packed,
             features=tfds.features.FeaturesDict(features),
             metadata=tfds.core.MetadataDict(),
         )
@@ -132,14 +139,14 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
         prepared = enumerate(prepare_all(walks, self.size))
 
         def next_shard() -> Iterator[tuple[int, dict[str, Any]]]:
-            for at, (record, skipped) in islice(prepared, _WALKS_A_SHARD):
+            for at, (record, skipped) in islice(prepared, self._walks_a_shard):
                 index["skipped"] += skipped
                 if record:
                     index["walks"].append((at, record.frames))
                     names = {key: getattr(walks[at], key).encode(errors="replace") for key in Walk._fields[:3]}
                     yield at, names | record._asdict()
 
-        return {SPLIT: [next_shard] * (len(walks) // _WALKS_A_SHARD + 1)}
+        return {SPLIT: [next_shard] * (len(walks) // self._walks_a_shard + 1)}
 
 
 def _digest(value: Any) -> str:

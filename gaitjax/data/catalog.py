@@ -15,10 +15,18 @@ SIMULATED_MARKER = "SIMULATED"
 SIZES = range(16, 513)
 """The heights in pixels that silhouettes can be aligned to."""
 
-FRAMES_A_PICKLE = 80
-"""What a pickle counts for, beside images, before it is opened."""
+MOST_PIXELS = 4096 * 4096
+"""The largest frame that is decoded."""
 
-Storage = Literal["frames", "pickle", "gei", "simulated"]
+COLOUR_FRAMES = 16
+"""The most frames that are kept of a walk in colour."""
+
+Storage = Literal["frames", "pickle", "gei", "simulated", "photos", "video", "simulated_colour"]
+
+COLOUR: tuple[Storage, ...] = ("photos", "video", "simulated_colour")
+"""The storages whose records are whole RGB frames, and not silhouettes."""
+
+_FRAMES_A_FILE = 80
 
 
 class Walk(NamedTuple):
@@ -31,6 +39,11 @@ class Walk(NamedTuple):
     storage: Storage
     files: int = 1
     stamp: str = ""
+
+
+def rough_frames(storage: Storage, files: int) -> int:
+    """About how many frames some files hold, before they are opened."""
+    return files * _FRAMES_A_FILE if storage in ("pickle", "video") else files
 
 
 class Reason(Enum):
@@ -48,6 +61,8 @@ class Reason(Enum):
     cut_frame = "frame", "body cut by the image's edge, or broken", ""
     unreadable_walk = "walk", "not readable", "Replace or delete it."
     no_frames = "walk", "no usable frame", "The body must be whole and clear of the image's edge."
+    nobody_moves = "walk", "nobody moves in the picture", "Film someone walking past a fixed camera."
+    not_colour = "walk", "silhouettes among colour footage", ""
     too_short = "walk", "too few usable frames", "Record longer walks, or in a run lower data.min_frames."
     no_label = "person", "no label", "Add it to the label file."
     outside_partition = "person", "on neither side of the partition", "Add them to the partition file."

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 from gaitjax.data.catalog import Catalog, side_file
@@ -63,9 +64,11 @@ class Partition(NamedTuple):
 
 
 def partition(catalog: Catalog, file: str | None = None) -> Partition | None:
-    """From `file`, else from a list that lies with the data, else by the dataset's custom, else None."""
+    """From `file`, else from a list or from train and test folders, else by the dataset's custom, else None."""
     subjects = {walk.subject for walk in catalog.walks}
     files = [file] if file else _files_with(catalog)
+    if not files and (by_folder := _by_folder(catalog)):
+        return by_folder
     if not files:
         convention = convention_of(catalog)
         tested = set(filter(convention.is_test, subjects)) if convention else set()
@@ -84,6 +87,33 @@ def partition(catalog: Catalog, file: str | None = None) -> Partition | None:
     if not train or not test:
         raise InputError(f"{source} leaves one side with nobody from {catalog.root}. Its IDs must be folder names.")
     return Partition(train, test, source)
+
+
+def side_of(folder: str) -> str | None:
+    """The side that a folder's name stands for. Validation is drawn from the training people, so it counts as such.
+
+    >>> side_of("Training_set"), side_of("val"), side_of("test"), side_of("tess")
+    ('train', 'train', 'test', None)
+    """
+    found = re.fullmatch(r"(train(ing)?|val(id(ation)?)?|(?P<test>test(ing)?))([ _-]?set)?", folder.lower())
+    return ("test" if found["test"] else "train") if found else None
+
+
+def _by_folder(catalog: Catalog) -> Partition | None:
+    """The division that folders such as train/ and test/ make, if one lies above every person."""
+    sides: dict[str, set[str]] = {side: set() for side in _SIDES}
+    for walk in catalog.walks:
+        above = takewhile(walk.subject.__ne__, Path(walk.path.removeprefix(catalog.root)).parts)
+        if not (side := next(filter(None, map(side_of, above)), None)):
+            return None
+        sides[side].add(walk.subject)
+    train, test = sides.values()
+    if both := sorted(train & test):
+        raise InputError(
+            f"{catalog.root} has {', '.join(both[:5])} in both its train and its test folder. Give each person one "
+            "side, by moving their walks or in data.partition."
+        )
+    return Partition(train, test, "the train and test folders") if train and test else None
 
 
 def _files_with(catalog: Catalog) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeAlias
@@ -11,15 +12,12 @@ from jaxtyping import Bool, UInt8
 from PIL import Image
 
 from gaitjax.data import pickles, tree
-from gaitjax.data.catalog import Reason, Skip, Walk
+from gaitjax.data.appearance import DEEP_MODES, FORMATS, MOST_GREY, UNREADABLE
+from gaitjax.data.catalog import MOST_PIXELS, Reason, Skip, Walk
 from gaitjax.errors import InputError
 
 MOST_FRAMES = 5000
-MOST_PIXELS = 4096 * 4096
 _LONGEST_GAP = 64  # longer than a gait cycle, so a longer gap would change nothing
-_MOST_GREY = 0.15  # of the pixels; a soft or compressed edge takes far fewer
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM")
-_UNREADABLE = (OSError, ValueError, SyntaxError, TypeError, EOFError, Image.DecompressionBombError)
 
 Mask: TypeAlias = Bool[np.ndarray, "height width"]
 
@@ -40,8 +38,8 @@ def read_masks(walk: Walk, skipped: list[Skip]) -> Iterator[Mask | None]:
         yield from [None] * missing
         try:
             mask = to_mask(_read_levels(entry.path))
-        except _UNREADABLE as error:
-            skipped.append(Skip(entry.path, Reason.unreadable_frame.name, 1, _brief(error)))
+        except UNREADABLE as error:
+            skipped.append(Skip(entry.path, Reason.unreadable_frame.name, 1, brief(error)))
             mask = None
         yield mask
 
@@ -50,8 +48,8 @@ def read_gei(path: str, size: int) -> UInt8[np.ndarray, "size size"]:
     """A ready-made GEI, scaled to `size` rows and centred as an aligned frame is."""
     try:
         levels = _read_levels(path)
-    except _UNREADABLE as error:
-        raise InputError(_brief(error)) from None
+    except UNREADABLE as error:
+        raise InputError(brief(error)) from None
     white = 65535 if levels.max() > 255 else 1 if levels.dtype.kind == "f" and levels.max() <= 1 else 255
     image = Image.fromarray(np.rint(levels * (255 / white)).clip(0, 255).astype(np.uint8))
     side = image.height
@@ -63,7 +61,7 @@ def to_mask(levels: np.ndarray) -> Mask:
     """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's border."""
     darkest, lightest = levels.min().item(), levels.max().item()
     sample, quarter = levels[::4, ::4], (lightest - darkest) / 4
-    if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > _MOST_GREY * sample.size:
+    if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > MOST_GREY * sample.size:
         raise InputError("mostly grey, as a photograph is, and not a silhouette")
     mask = _lighter_half(levels, darkest, lightest)
     border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
@@ -75,13 +73,20 @@ def _lighter_half(levels: np.ndarray, darkest: float, lightest: float) -> np.nda
     return levels > ((darkest + lightest) / 2 if levels.dtype.kind == "f" else (darkest + lightest) // 2)
 
 
-def _read_levels(path: str) -> np.ndarray:
-    """One number a pixel: the opacity where it varies, and otherwise the brightness."""
-    with Image.open(path, formats=_FORMATS) as image:
+@contextmanager
+def open_frame(path: str) -> Iterator[Image.Image]:
+    """One picture of a known format and a bearable size, not yet decoded."""
+    with Image.open(path, formats=FORMATS) as image:
         _check_size(image.height, image.width)
         if image.format != "MPO" and getattr(image, "is_animated", False):  # a camera's MPO only adds a preview
             raise InputError("several pictures in one file, where a frame is one")
-        if image.mode in ("L", "I", "I;16", "I;16B", "F"):
+        yield image
+
+
+def _read_levels(path: str) -> np.ndarray:
+    """One number a pixel: the opacity where it varies, and otherwise the brightness."""
+    with open_frame(path) as image:
+        if image.mode in ("L", *DEEP_MODES):
             return np.asarray(image)
         if not image.has_transparency_data:
             return np.asarray(image.convert("L"))
@@ -117,5 +122,6 @@ def _check_size(height: int, width: int) -> None:
         raise InputError(f"{width}x{height} is over the limit of {MOST_PIXELS:,} pixels")
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
+    """Why an image cannot be read, without its path."""
     return "damaged, or not an image" if isinstance(error, Image.UnidentifiedImageError) else str(error)

@@ -1,11 +1,11 @@
-"""What is in a data folder or a list of people. Nothing here imports JAX or NumPy, so that it answers at once."""
+"""What is in a data folder or a list of people. Nothing here imports JAX, so that it answers at once."""
 
 import statistics
 from pathlib import Path
 from typing import Any
 
-from gaitjax.data import conventions, layouts, pickles, tables
-from gaitjax.data.catalog import Catalog, Reason, Skip, Walk, describe_skipped
+from gaitjax.data import conventions, layouts, pickles, tables, video
+from gaitjax.data.catalog import COLOUR, Catalog, Reason, Skip, Walk, describe_skipped
 from gaitjax.data.labels import find_labels, is_label_header, person_key, read_labels
 from gaitjax.errors import InputError
 
@@ -13,10 +13,13 @@ _LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 
 
 def inspect(path: str | Path) -> dict[str, Any]:
-    """Counts for a folder, a label file or a list of IDs. Images are not decoded: a run finds the damaged ones."""
+    """Counts for a folder, a label file or a list of IDs. Few frames are decoded: a run finds the damaged ones."""
     file = Path(path).expanduser()
     if file.suffix.lower() not in _LIST_SUFFIXES or file.is_dir():
-        return _folder(layouts.survey(path))
+        try:
+            return _folder(layouts.survey(path))
+        except layouts.FootageError:
+            return _folder(layouts.survey(path, colour=True))
     lines = tables.read_text(file).split("\n")
     if file.suffix.lower() == ".json" or tables.find_header(lines, conventions.is_partition_header):
         train, test = (set(map(person_key, side)) for side in conventions.read_partition(str(file)))
@@ -44,6 +47,7 @@ def _folder(catalog: Catalog) -> dict[str, Any]:
     found = {
         "layout": catalog.layout,
         "dataset": catalog.name,
+        "colour": first.storage in COLOUR,
         "simulated": catalog.simulated,
         "subjects": len(subjects),
         "sequences": len(lengths),
@@ -74,6 +78,8 @@ def _folder(catalog: Catalog) -> dict[str, Any]:
 def _length(walk: Walk) -> int:
     if walk.storage == "pickle":
         return pickles.count_frames(walk.path)
+    if walk.storage == "video":
+        return video.read_header(walk.path).frames
     return 0 if walk.storage == "gei" else walk.files
 
 

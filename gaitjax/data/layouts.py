@@ -8,9 +8,9 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from gaitjax.data import tree
+from gaitjax.data import appearance, tree
 from gaitjax.data.catalog import SIMULATED_MARKER, Catalog, Reason, Skip, Walk
-from gaitjax.data.conventions import OFFICIAL_PARTITIONS, PARTITION_FILE
+from gaitjax.data.conventions import OFFICIAL_PARTITIONS, PARTITION_FILE, side_of
 from gaitjax.data.labels import LABEL_FILE, OFFICIAL_LABELS
 from gaitjax.errors import InputError
 
@@ -18,7 +18,7 @@ _Names: TypeAlias = tuple[str, str, str]  # subject, sequence and view
 
 
 class Layout(NamedTuple):
-    """`pattern` matches the end of a walk's path: its folder or, where `gei`, its one image.
+    """`pattern` matches the end of a walk's path: its folder, its video less the suffix or, where `gei`, its image.
 
     The layout is chosen when more than `share` of the frames match. It brings its dataset's split with it, so
     a pattern admits only names that the dataset has. One that nobody would use by chance needs no share.
@@ -45,32 +45,66 @@ LAYOUTS = {
     "ou_mvlp_by_person": Layout("ou_mvlp", f"{_OU_SUBJECT}/{_OU_SEQUENCE}/{_OU_VIEW}"),
     "oulp_age": Layout("oulp_age", r"GEI/(?P<subject>\d{8})\.\w+", gei=True, share=0.5),
     "casia_b": Layout(
-        "casia_b", rf"(?P<subject>0\d\d|1[01]\d|12[0-4])/(?P<sequence>nm-0[1-6]|(bg|cl)-0[12])/{_CASIA_B_VIEW}"
+        "casia_b", rf"(?P<subject>0\d\d|1[01]\d|12[0-4])[/-](?P<sequence>nm-0[1-6]|(bg|cl)-0[12])[/-]{_CASIA_B_VIEW}"
     ),
     "casia_a": Layout("casia_a", "(?P<subject>[a-z]{2,3})/(?P<view>00|45|90)_(?P<sequence>[1-4])"),
     "tum_gaid": Layout("tum_gaid", r"(?P<subject>p([0-2]\d\d|30[0-5]))/(?P<sequence>n0[1-9]|n1[0-2]|[bs]0[1-4])"),
 }
 _OWN_FOLDERS = "folders"
+_LEAST_FOOTAGE = 0.1  # beside silhouettes; less is a preview or two
+_EMPTY_SCENE = re.compile(r"/\d{3}-bkgrd-\d{3}$")
+_TUM_GAID_COLOUR = re.compile(f"(.*/)image/{LAYOUTS['tum_gaid'].pattern}$")
 
 
-def survey(path: str | Path, layout: str = "auto") -> Catalog:
-    """List the walks under `path`. `layout` is "auto", "folders", or a key of `LAYOUTS`."""
+class FootageError(InputError):
+    """Videos or photographs were given where silhouettes are needed."""
+
+    def __init__(self, root: Path, found: str) -> None:
+        super().__init__(
+            f"{root} holds {found}, where silhouettes are needed. Give a folder of silhouettes, or train on colour "
+            "frames with --config.images.kind=rgb."
+        )
+
+
+class SilhouetteError(InputError):
+    """Silhouettes were given where videos or photographs are needed."""
+
+    def __init__(self, root: Path, found: str) -> None:
+        super().__init__(
+            f"{root} holds {found}, where images.kind=rgb needs videos or photographs. Give those, or train with "
+            "--config.images.kind=frames or an energy image such as gei."
+        )
+
+
+def survey(path: str | Path, layout: str = "auto", colour: bool = False) -> Catalog:
+    """List the walks under `path`: its silhouettes or, if `colour`, its videos and folders of photographs.
+
+    `layout` is "auto", "folders", or a key of `LAYOUTS`. In colour, `path` may be one video.
+    """
     if layout not in (choices := ("auto", _OWN_FOLDERS, *LAYOUTS)):
         raise InputError(f"data.layout is {layout!r}. Choose from {', '.join(choices)}.")
     # Links are not resolved, because the names that the user gave them may be the people's.
     root = Path(os.path.normpath(Path(path).expanduser().absolute()))
+    wanted = "videos or photographs" if colour else "silhouettes"
     if not str(path).strip() or not root.exists():
-        raise InputError(f"The data path {str(path)!r} does not exist. Give the folder that holds the silhouettes.")
-    if not root.is_dir():
+        raise InputError(f"The data path {str(path)!r} does not exist. Give the folder that holds the {wanted}.")
+    if not root.is_dir() and not (root.is_file() and root.suffix.lower() in tree.VIDEO_SUFFIXES):
         remedy = (
             "Save a workbook as CSV UTF-8" if root.suffix.lower() in (".xls", ".xlsx", ".ods") else "Unpack any archive"
         )
-        raise InputError(f"{root} is a file. {remedy}, and give the folder that holds the silhouettes.")
+        raise InputError(f"{root} is a file. {remedy}, and give the folder that holds the {wanted}.")
     leaves, texts, skipped = tree.scan(root)
+    leaves = _footage(root, leaves, skipped) if colour else _silhouettes(root, leaves, skipped)
     if not leaves:
-        raise InputError(f"{root} holds no silhouettes. Expected images or OpenGait pickles in person/walk folders.")
+        expected = "person/walk.mp4, or images" if colour else "images or OpenGait pickles"
+        raise InputError(f"{root} holds no {wanted}. Expected {expected} in person/walk folders.")
 
     name, known = _recognise(leaves) if layout == "auto" else (layout, LAYOUTS.get(layout))
+    from_geis = known and known.gei
+    if colour and from_geis:
+        raise SilhouetteError(root, "ready-made GEIs")
+    if not colour and not from_geis and appearance.of_leaves(leaves) == "photographs":
+        raise FootageError(root, "photographs")
     names = [_names(known, leaf) for leaf in leaves] if known else _own_names(root, leaves)
     walks = []
     for leaf, found in zip(leaves, names, strict=True):
@@ -79,7 +113,7 @@ def survey(path: str | Path, layout: str = "auto") -> Catalog:
         elif known and known.gei:
             walks += _gei_walks(known, leaf, skipped)
         else:
-            walks.append(Walk(*found, leaf.path, "pickle" if leaf.pickled else "frames", leaf.files, leaf.stamp))
+            walks.append(Walk(*found, leaf.path, leaf.storage, leaf.files, leaf.stamp))
     if not walks:
         raise InputError(f"Nothing in {root} follows the layout {name}. Leave data.layout at auto to have it found.")
     _refuse_repeats(walks := sorted(walks))
@@ -90,6 +124,34 @@ def survey(path: str | Path, layout: str = "auto") -> Catalog:
     simulated = any(path.name == SIMULATED_MARKER and path.is_file() for path in (*texts, *above))
     layout = "opengait" if all(walk.storage == "pickle" for walk in walks) else name
     return Catalog(dataset, layout, str(root), simulated, walks, skipped, side_files)
+
+
+def _silhouettes(root: Path, leaves: list[tree.Leaf], skipped: list[Skip]) -> list[tree.Leaf]:
+    videos, others = ([leaf for leaf in leaves if (leaf.storage == "video") is wanted] for wanted in (True, False))
+    if videos and len(videos) >= sum(leaf.files for leaf in others):
+        raise FootageError(root, "video")
+    skipped += [Skip(leaf.path, Reason.unknown_file.name) for leaf in videos]
+    return others
+
+
+def _footage(root: Path, leaves: list[tree.Leaf], skipped: list[Skip]) -> list[tree.Leaf]:
+    """The videos and the folders of photographs, without what the datasets keep beside their walks."""
+    if tops := {found[1] for leaf in leaves if (found := _TUM_GAID_COLOUR.match(leaf.path))}:
+        # TUM-GAID's depth and audio folders repeat the names of the walks.
+        beside, inside = tuple(tops), tuple(f"{top}image/" for top in tops)
+        leaves = [leaf for leaf in leaves if leaf.path.startswith(inside) or not leaf.path.startswith(beside)]
+        skipped[:] = [skip for skip in skipped if skip.path.startswith(inside) or not skip.path.startswith(beside)]
+    photographs = appearance.of_leaves([leaf for leaf in leaves if leaf.storage == "frames"]) != "silhouettes"
+    kinds = ("video", "frames") if photographs else ("video",)
+    footage, others = ([leaf for leaf in leaves if (leaf.storage in kinds) is wanted] for wanted in (True, False))
+    if others and sum(leaf.frames for leaf in footage) < _LEAST_FOOTAGE * sum(leaf.frames for leaf in others):
+        raise SilhouetteError(root, "silhouettes")
+    skipped += [Skip(leaf.path, Reason.not_colour.name) for leaf in others]
+    return [
+        leaf if leaf.storage == "video" else leaf._replace(storage="photos")
+        for leaf in footage
+        if not _EMPTY_SCENE.search(leaf.place)
+    ]
 
 
 def _side_files(root: Path, dataset: str, walks: list[Walk], texts: list[Path], skipped: list[Skip]) -> list[str]:
@@ -123,7 +185,7 @@ def _recognise(leaves: list[tree.Leaf]) -> tuple[str, Layout | None]:
 
 
 def _names(layout: Layout, leaf: tree.Leaf) -> _Names | None:
-    path = f"{leaf.path}/{leaf.first_name}" if layout.gei else leaf.path
+    path = f"{leaf.path}/{leaf.first_name}" if layout.gei else leaf.place
     if found := re.search(f"/{layout.pattern}$", path.replace(os.sep, "/")):
         return found["subject"], found.groupdict().get("sequence", ""), found.groupdict().get("view", "")
     return None
@@ -141,7 +203,13 @@ def _gei_walks(layout: Layout, leaf: tree.Leaf, skipped: list[Skip]) -> list[Wal
 
 def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[_Names | None]:
     """person, person/walk or person/walk/view, at the depth of most frames and below any folders that wrap them."""
-    paths = [Path(leaf.path).relative_to(root).parts for leaf in leaves]
+    if root.is_file():
+        return [(root.stem, "", "")]
+    paths = [Path(leaf.place).relative_to(root).parts for leaf in leaves]
+    # In person/walk/090/clip.mp4 the folders say it all.
+    clips = [parts for parts, leaf in zip(paths, leaves, strict=True) if leaf.storage == "video"]
+    if all(len(parts) > 3 and is_angle(parts[-2]) and not is_angle(parts[-1]) for parts in clips):
+        paths = [parts[:-1] if leaf.storage == "video" else parts for parts, leaf in zip(paths, leaves, strict=True)]
     frames: Counter[int] = Counter()
     for parts, leaf in zip(paths, leaves, strict=True):
         frames[len(parts)] += leaf.frames
@@ -151,6 +219,10 @@ def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[_Names | None]:
     # One top folder over two levels is a wrapper, unless the last level is angles: then it is one person.
     angles = all(is_angle(parts[-1]) for parts in usual)
     wrappers = max(depth - 3, min(shared, depth - (3 if angles else 2)), 0)
+    for level in range(min(shared + 1, depth - 1)):
+        folders = {parts[level].lower() for parts in usual}
+        if all(map(side_of, folders)) and any(folder.startswith("train") for folder in folders):
+            wrappers = max(wrappers, level + 1)
     padded = [(*(parts[wrappers:] or (root.name,)), "", "") if len(parts) == depth else None for parts in paths]
     return [(parts[0], parts[1], parts[2]) if parts else None for parts in padded]
 

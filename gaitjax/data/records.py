@@ -1,4 +1,4 @@
-"""One walk's files to one record: aligned silhouettes packed 32 to a word, or a ready-made GEI."""
+"""One walk's files to one record: aligned silhouettes packed 32 to a word, a ready-made GEI, or a few RGB frames."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from gaitjax import images
-from gaitjax.data import frames, simulated
-from gaitjax.data.catalog import Reason, Skip, Walk
+from gaitjax.data import footage, frames, simulated
+from gaitjax.data.catalog import COLOUR, Reason, Skip, Walk
 from gaitjax.errors import InputError
 from gaitjax.images import alignment
 from gaitjax.images.bits import FRAMES_PER_WORD
@@ -22,7 +22,10 @@ _CANVAS_STEP = 64
 
 
 class Record(NamedTuple):
-    """`pixels` is (words, size, size) uint32 under the packed mask `valid`, or a GEI: (1, size, size) uint8."""
+    """`pixels` is (words, size, size) uint32 under the packed mask `valid`, or a GEI: (1, size, size) uint8.
+
+    In colour it is (frames, size, size, 3) uint8, with a 1 in `valid` for each frame.
+    """
 
     pixels: np.ndarray
     valid: np.ndarray
@@ -41,6 +44,9 @@ def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
         if walk.storage == "gei":
             gei = frames.read_gei(walk.path, size)
             record = Record(gei[None], np.array([gei.any()], np.uint32), 0)
+        elif walk.storage in COLOUR:
+            pixels = footage.read_colour(walk, size, skipped)
+            record = Record(pixels, np.ones(len(pixels), np.uint32), 0)
         else:
             masks = simulated.render(walk) if walk.storage == "simulated" else frames.read_masks(walk, skipped)
             record, blank, cut = _aligned(masks, size)
@@ -48,7 +54,10 @@ def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
             skipped += [Skip(walk.path, reason.name, count) for reason, count in counts.items() if count]
     except (InputError, OSError) as error:
         return None, [Skip(walk.path, Reason.unreadable_walk.name, 1, str(error))]
-    return (record, skipped) if record.frames else (None, [*skipped, Skip(walk.path, Reason.no_frames.name)])
+    if record.frames:
+        return record, skipped
+    reason = Reason.nobody_moves if walk.storage in COLOUR else Reason.no_frames
+    return None, [*skipped, Skip(walk.path, reason.name)]
 
 
 def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, int, int]:

@@ -7,19 +7,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gaitjax.data.catalog import FRAMES_A_PICKLE, Reason, Skip
+from gaitjax.data.catalog import Reason, Skip, Storage, rough_frames
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")
+VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
 PICKLE_SUFFIX = ".pkl"
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".json", ".md")
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 class Leaf(NamedTuple):
-    """A folder that holds images, or pickles. Names are not kept: OU-MVLP has 19 million."""
+    """A folder that holds images or pickles, or one video. Names are not kept: OU-MVLP has 19 million."""
 
     path: str
-    pickled: bool
+    storage: Storage
     first_name: str
     files: int
     stamp: str
@@ -27,7 +28,12 @@ class Leaf(NamedTuple):
     @property
     def frames(self) -> int:
         """Roughly how much of the data is here."""
-        return self.files * FRAMES_A_PICKLE if self.pickled else self.files
+        return rough_frames(self.storage, self.files)
+
+    @property
+    def place(self) -> str:
+        """The path that names the walk: a video stands where a folder of its frames would."""
+        return self.path.rpartition(".")[0] if self.storage == "video" else self.path
 
 
 class Tree(NamedTuple):
@@ -40,6 +46,8 @@ class Tree(NamedTuple):
 
 def scan(root: Path) -> Tree:
     """Walk every folder under `root` once, following links, in an order that does not depend on the file system."""
+    if root.is_file():
+        return Tree([_video(root)], [], [])
     tree, pending = Tree([], [], []), [str(root)]
     seen = set(map(_identity, root.resolve().parents))  # a link upwards would bring in all that lies beside the data
     while pending:
@@ -72,6 +80,8 @@ def _sort_into(tree: Tree, folder: str, listing: list[os.DirEntry]) -> list[str]
             images.append(entry)
         elif name.endswith(PICKLE_SUFFIX):
             pickles.append(entry)
+        elif name.endswith(VIDEO_SUFFIXES):
+            tree.leaves.append(_video(entry))
         elif Path(name).suffix in _TEXT_SUFFIXES:
             tree.texts.append(Path(entry.path))
         else:
@@ -79,9 +89,15 @@ def _sort_into(tree: Tree, folder: str, listing: list[os.DirEntry]) -> list[str]
     # A preview beside a pickle is not the walk, and nor is a pickle of notes among the frames.
     files, strays = (pickles, images) if len(pickles) >= len(images) else (images, pickles)
     if files:
-        tree.leaves.append(Leaf(folder, files is pickles, files[0].name, len(files), stamp(files)))
+        tree.leaves.append(
+            Leaf(folder, "pickle" if files is pickles else "frames", files[0].name, len(files), stamp(files))
+        )
     tree.skipped.extend(Skip(entry.path, Reason.unknown_file.name) for entry in others + strays)
     return folders
+
+
+def _video(file: os.DirEntry | Path) -> Leaf:
+    return Leaf(os.fspath(file), "video", file.name, 1, stamp([file]))
 
 
 def _identity(folder: Path) -> tuple[int, int]:
@@ -110,7 +126,7 @@ def files_in(folder: str, suffixes: str | tuple[str, ...]) -> list[os.DirEntry]:
     return sorted(files, key=lambda entry: re.sub(r"\d+", lambda number: number[0].zfill(24), entry.name.lower()))
 
 
-def stamp(files: Iterable[os.DirEntry]) -> str:
+def stamp(files: Iterable[os.DirEntry | Path]) -> str:
     """A digest of names, sizes and modification times."""
     digest = hashlib.blake2b(digest_size=8)
     for entry in files:

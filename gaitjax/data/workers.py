@@ -10,7 +10,7 @@ import joblib
 from tqdm.auto import tqdm
 
 from gaitjax import runtime
-from gaitjax.data.catalog import FRAMES_A_PICKLE, Skip, Walk
+from gaitjax.data.catalog import Skip, Walk, rough_frames
 
 if TYPE_CHECKING:
     from gaitjax.data.records import Record
@@ -20,7 +20,7 @@ _FRAMES_A_WORKER = 4000  # fewer take less time than a process takes to start
 
 def prepare_all(walks: Sequence[Walk], size: int) -> Iterator[tuple["Record | None", list[Skip]]]:
     """`records.prepare` of each walk, in order, with a progress bar."""
-    frames = sum(FRAMES_A_PICKLE if walk.storage == "pickle" else walk.files for walk in walks)
+    frames = sum(rough_frames(walk.storage, walk.files) for walk in walks)
     workers = max(1, min(joblib.cpu_count(), frames // _FRAMES_A_WORKER))
     parallel = joblib.Parallel(workers, return_as="generator", initializer=_start_worker, initargs=(os.getpid(),))
     prepared = parallel(joblib.delayed(_prepare)(walk, size) for walk in walks)

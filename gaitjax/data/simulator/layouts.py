@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import product
 from pathlib import Path
 from string import ascii_lowercase
@@ -14,13 +15,18 @@ from PIL import Image
 
 from gaitjax import images
 from gaitjax.data.catalog import SIMULATED_MARKER
-from gaitjax.data.simulator.people import Person, person
+from gaitjax.data.simulator.colour import film
+from gaitjax.data.simulator.people import FRAME_RATE, Person, person
 from gaitjax.data.simulator.walks import CONDITIONS, walk
 from gaitjax.errors import InputError
 
 _OU_VIEWS = (*range(0, 91, 15), *range(180, 271, 15))
 _CASIA_B_VIEWS = tuple(range(0, 181, 18))
 _CASIA_B_SEQUENCES = (*(f"nm-0{take}" for take in range(1, 7)), "bg-01", "bg-02", "cl-01", "cl-02")
+_TUM_GAID_SEQUENCES = (*(f"n0{take}" for take in range(1, 7)), "b01", "b02", "s01", "s02")
+# Walkers have no coated shoes, so a coat stands in as TUM-GAID's third condition.
+_TUM_GAID_CONDITIONS = {"b": "bg", "s": "cl"}
+_EMPTY_FRAMES = 8
 
 
 class _Layout(NamedTuple):
@@ -32,6 +38,7 @@ class _Layout(NamedTuple):
     save: Callable[[Path, np.ndarray], None]
     label: Callable[[Path, dict[int, Person]], None] | None = None
     camera: Callable[[int, int], int] = lambda view, take: view
+    draw: Callable[..., np.ndarray] = walk
 
 
 def write(
@@ -67,10 +74,10 @@ def write(
     (root / SIMULATED_MARKER).touch()
     for number, sequence, view in product(range(people), sequences, views):
         condition, take = occasions[sequence]
-        silhouettes = walk(seed, number, view=form.camera(view, take), condition=condition, take=take, frames=frames)
+        drawn = form.draw(seed, number, view=form.camera(view, take), condition=condition, take=take, frames=frames)
         path = root / form.path.format(id=number + 1, letters=_letters(number), sequence=sequence, view=view)
         path.parent.mkdir(parents=True, exist_ok=True)
-        form.save(path, silhouettes)
+        form.save(path, drawn)
     if form.label:
         form.label(root, {number + 1: person(seed, number) for number in range(people)})
     return root
@@ -80,7 +87,8 @@ def _condition_and_take(sequence: str) -> tuple[str, int]:
     match = re.fullmatch(r"(\D*)(\d+)", sequence)
     if not match:
         raise InputError(f"The sequence {sequence!r} does not end in a take's number. Name it like '01' or 'bg-02'.")
-    return match[1][:2] if match[1][:2] in CONDITIONS else "nm", int(match[2])
+    condition = _TUM_GAID_CONDITIONS.get(match[1], match[1][:2])
+    return condition if condition in CONDITIONS else "nm", int(match[2])
 
 
 def _letters(number: int) -> str:
@@ -93,12 +101,37 @@ def _casia_a_camera(direction: int, take: int) -> int:
     return 90 - direction + (0 if take % 2 else 180)
 
 
-def _save_frames(path: Path, silhouettes: np.ndarray) -> None:
+def _numbered(path: Path, number: int) -> Path:
     """The run of # in the file's name becomes the frame's number."""
     digits = path.name.count("#")
-    for index, frame in enumerate(silhouettes, start=1):
-        name = path.name.replace("#" * digits, str(index).zfill(digits))
-        Image.fromarray(frame * np.uint8(255)).save(path.with_name(name), compress_level=1)
+    return path.with_name(path.name.replace("#" * digits, str(number).zfill(digits)))
+
+
+def _save_frames(path: Path, silhouettes: np.ndarray) -> None:
+    for number, frame in enumerate(silhouettes, start=1):
+        Image.fromarray(frame * np.uint8(255)).save(_numbered(path, number), compress_level=1)
+
+
+def _save_photos(path: Path, pictures: np.ndarray) -> None:
+    for number, picture in enumerate(pictures, start=1):
+        Image.fromarray(picture).save(_numbered(path, number), quality=90)
+
+
+def _save_casia_b_video(path: Path, pictures: np.ndarray) -> None:
+    """The walk, and beside it the empty scene of its person and view."""
+    _save_video(path, pictures)
+    _save_video(path.with_name(re.sub("-.*-", "-bkgrd-", path.name)), pictures[:_EMPTY_FRAMES])
+
+
+def _save_video(path: Path, pictures: np.ndarray) -> None:
+    import av
+
+    with av.open(path.absolute(), "w") as container:
+        height, width = pictures.shape[1:3]
+        stream = container.add_stream("mpeg4", FRAME_RATE, {"qmax": "3"}, width=width, height=height)
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture)))
+        container.mux(stream.encode())
 
 
 def _save_gei(path: Path, silhouettes: np.ndarray) -> None:
@@ -160,6 +193,14 @@ _LAYOUTS = {
         "{id:03d}/{sequence}/{view:03d}/{id:03d}-{sequence}-{view:03d}-###.png",
         _save_frames,
     ),
+    "casia_b_videos": _Layout(
+        _CASIA_B_VIEWS,
+        _CASIA_B_SEQUENCES,
+        "{id:03d}-{sequence}-{view:03d}.avi",
+        _save_casia_b_video,
+        draw=partial(film, empty=_EMPTY_FRAMES),
+    ),
+    "tum_gaid": _Layout((90,), _TUM_GAID_SEQUENCES, "image/p{id:03d}/{sequence}/###.jpg", _save_photos, draw=film),
     "casia_a": _Layout(
         (0, 45, 90),
         ("1", "2", "3", "4"),
