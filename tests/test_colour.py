@@ -304,6 +304,13 @@ def test_the_wrong_kind_of_data_names_the_setting_that_reads_it(tmp_path):
             survey(tmp_path / path, colour=True)
 
 
+def test_a_bright_photograph_is_not_taken_for_a_silhouette(tmp_path):
+    picture = SCENE // 4 + 210
+    picture[20:80, 50:60] = np.linspace(0, 200, 60)[:, None, None]
+    with pytest.raises(InputError, match="holds photographs"):
+        survey(save_photos(tmp_path, [picture]))
+
+
 def test_one_folder_with_both_kinds_gives_the_one_asked_for(tmp_path):
     save_silhouettes(tmp_path / "silhouettes/001/nm-01/090")
     make(tmp_path, "videos/001-nm-01-090.avi")

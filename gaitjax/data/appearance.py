@@ -48,11 +48,14 @@ def _of_image(path: str) -> Appearance:
         return None
     levels = [level for level, count in enumerate(counts) if count]
     darkest, lightest = levels[0], levels[-1]
+    if darkest == lightest:
+        return None
 
-    def share_between(margin: float) -> float:
-        gap = margin * (lightest - darkest)
-        return sum(counts[level] for level in levels if darkest + gap < level < lightest - gap) / sum(counts)
+    def share(low: float, high: float) -> float:
+        inside = (level for level in levels if low <= (level - darkest) / (lightest - darkest) <= high)
+        return sum(counts[level] for level in inside) / sum(counts)
 
-    if share_between(1 / 4) > MOST_GREY:
+    # A very bright or dark photograph has little grey, but still more than it has of its rarer extreme.
+    if share(1 / 4, 3 / 4) > min(MOST_GREY, share(0, 1 / 4), share(3 / 4, 1)):
         return "photographs"
-    return "silhouettes" if darkest < lightest and share_between(1 / 32) <= MOST_GREY else None
+    return "silhouettes" if share(1 / 32, 31 / 32) <= MOST_GREY else None
