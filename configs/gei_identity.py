@@ -28,7 +28,6 @@ def get_config(size: str = "") -> ConfigDict:
     config.heads = side_by_side(nearest=part(by_distance), cosine=part(by_distance, metric="cosine"))
     config.protocol.test_share = 0.4
     config.simulated.update(people=60, views=("054", "090", "126"), sequences=("nm-01", "nm-02", "bg-01", "cl-01"))
-    config.demonstration = {"protocol": {"gallery": ("nm-01",)}}
 
     if size == "quick":
         config.data.people = config.simulated.people = 20

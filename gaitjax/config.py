@@ -36,9 +36,18 @@ def base(name: str, task: str) -> ConfigDict:
             "simulated": {"people": 200, "views": ("090",), "sequences": ("nm-01", "nm-02"), "frames": 48, "seed": 0},
             "images": Recipe()._asdict(),
             "task": {"name": task, "shuffle": False},
-            "protocol": {"folds": 0, "test_share": 0.2, "validation_share": 0.1, "per_view": False, "gallery": ()},
+            "protocol": {
+                "split": "person",
+                "folds": 0,
+                "test_share": 0.2,
+                "validation_share": 0.1,
+                "per_view": False,
+                "gallery": (),
+            },
             "encoder": in_turn(),
             "heads": side_by_side(),
+            "stepwise": False,
+            "cache": True,
             "demonstration": {},
         }
     )

@@ -16,14 +16,16 @@ from ml_collections import ConfigDict
 import gaitjax
 from gaitjax import parts, runs, trials
 from gaitjax.data.tables import write_skipped, write_table
-from gaitjax.evaluation import report, strip
+from gaitjax.evaluation import protocols, report, strip
 from gaitjax.study import Study, load_study
+from gaitjax.system import System, build_system, matches_a_gallery, substitutes
 
 logger = logging.getLogger(__name__)
 
 SIMULATED = "SIMULATED walkers: these figures show that the code works, not how well it does on people."
 LEAKED = "INVALID: each walk's true class was written into its image. These figures measure that leak alone."
 SHUFFLED = "SHUFFLED labels: these figures should equal chance."
+SEEN = "SPLIT BY {unit}: the test people's other {units} were trained on. These figures do not measure unseen people."
 
 
 def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
     start, settings = time.perf_counter(), parts.to_plain(config)
     if config.data.path:  # so that a run can be resumed from any directory
         settings["data"]["path"] = str(Path(config.data.path).expanduser().absolute())
-    system = trials.build_system(config)
+    system = build_system(config)
     if workdir is not None:
         runs.refuse_other(Path(workdir).expanduser(), settings)
     study = load_study(config)
@@ -45,12 +47,12 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
     with runs.claimed(folder, manifest):
         for line in (*manifest["notices"], f"Image: {study.describe()['image']}. Workdir: {folder}"):
             logger.info(line)
-        if config.task.name == "identity":
-            outcome = trials.identify(system, study, study.images(), folder, config.seed, config.protocol.gallery)
+        if matches_a_gallery(config):
+            outcome = trials.identify(system, study, study.inputs(), folder, config.seed, config.protocol.gallery)
         elif config.get("leak"):
             outcome = _with_and_without_leak(system, study, folder, config.seed)
         else:
-            outcome = trials.classify(system, study, study.images(), folder, config.seed)
+            outcome = trials.classify(system, study, study.inputs(), folder, config.seed)
         results = {
             "format": runs.FORMAT,
             "name": config.name,
@@ -59,6 +61,8 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
             "data": study.describe(),
             "task": config.task.name,
             "protocol": study.protocol,
+            "unseen_people": config.protocol.split == "person",
+            "substitutes": substitutes(config),
             **outcome.results,
             "seconds": time.perf_counter() - start,
             "seed": config.seed,
@@ -70,10 +74,10 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
     return results
 
 
-def _with_and_without_leak(system: trials.System, study: Study, folder: Path, seed: int) -> trials.Outcome:
+def _with_and_without_leak(system: System, study: Study, folder: Path, seed: int) -> trials.Outcome:
     """Eq. 9 of the age paper as printed, beside the same training without its class factor."""
-    leaky = trials.classify(system, study, study.images(factors=study.task.y + 1), folder, seed, "leak_")
-    clean = trials.classify(system, study, study.images(), folder, seed).results
+    leaky = trials.classify(system, study, study.inputs(factors=study.task.y + 1), folder, seed, "leak_")
+    clean = trials.classify(system, study, study.inputs(), folder, seed).results
     compared = {f"{name}, class in the image": row for name, row in leaky.results["classifiers"].items()}
     compared |= {f"{name}, label-free image": row for name, row in clean["classifiers"].items()}
     return leaky._replace(results=leaky.results | {"classifiers": compared, "without_leak": clean["metrics"]})
@@ -82,6 +86,8 @@ def _with_and_without_leak(system: trials.System, study: Study, folder: Path, se
 def _manifest(config: ConfigDict, settings: dict[str, Any], study: Study) -> dict[str, Any]:
     """run.json: what identifies the run, and what `predict` needs of it."""
     notices = {LEAKED: config.get("leak"), SIMULATED: study.catalog.simulated, SHUFFLED: config.task.shuffle}
+    unit = config.protocol.split
+    notices[SEEN.format(unit=unit.upper(), units=protocols.UNITS[unit])] = unit != "person"
     return {
         "config": settings,
         "data": study.digest(),
@@ -89,7 +95,7 @@ def _manifest(config: ConfigDict, settings: dict[str, Any], study: Study) -> dic
         "simulated": study.catalog.simulated,
         "notices": [notice for notice, applies in notices.items() if applies],
         "images": study.recipe._asdict(),
-        "classes": [] if config.task.name == "identity" else study.task.classes,
+        "classes": [] if matches_a_gallery(config) else study.task.classes,
         "models": {trials.model_name(study, split): split.view for split in study.splits},
     }
 
@@ -108,10 +114,10 @@ def _save(folder: Path, study: Study, results: dict[str, Any], predictions: dict
         write_table(draft, list(predictions), zip(*predictions.values(), strict=True))
     with runs.replacing(folder / "skipped.csv") as draft:
         write_skipped(draft, study.skipped)
-    shown = strip.choose(study.walks, study.splits[0].train)
+    shown = strip.choose(study.walks, study.by_walk(study.splits[0]).train)
     factor = 1 if results["valid"] else study.task.y[shown] + 1
     pictures = strip.pictures(
-        study.walks[shown], next(study.prepared.records([study.rows[shown]])), study.recipe, factor
+        study.walks[shown], next(study.prepared.records([study.records[shown]])), study.recipe, factor
     )
     with runs.replacing(folder / "report.html") as draft:
         draft.write_text(report.html(results, pictures), encoding="utf-8", errors="backslashreplace")

@@ -54,6 +54,12 @@ def record(**values: Any) -> None:
         page.entries.setdefault("/".join(page.names), {}).update(values)
 
 
+def recorded() -> dict[str, Any]:
+    """What the stage being fitted has noted so far."""
+    page = _page.get()
+    return page.entries.get("/".join(page.names), {}) if page else {}
+
+
 def folder() -> Path | None:
     """A folder of this stage's own that outlives a kill, if the run has one."""
     page = _page.get()

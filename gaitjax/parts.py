@@ -2,7 +2,7 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -10,9 +10,12 @@ from ml_collections import ConfigDict
 from gaitjax import images, models, stages
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import by_distance
-from gaitjax.stage import Stage, chain, parallel
+from gaitjax.stage import Stage, chain, each, parallel
 
 _OWN = "own:"
+
+Wrap = Callable[[Any, ConfigDict], Any]
+"""Given what a part built and the part, returns what is to stand in its place."""
 
 
 def part(factory: Callable[..., Any], **settings: Any) -> ConfigDict:
@@ -28,7 +31,7 @@ def part(factory: Callable[..., Any], **settings: Any) -> ConfigDict:
         raise InputError(f"{factory.__name__}: {error}. It takes {', '.join(signature.parameters)}.") from None
     if built := [name for name, value in settings.items() if callable(value) or isinstance(value, Stage)]:
         raise InputError(f"{factory.__name__}: a run could not store {built[0]}. List it with part(factory, ...).")
-    defaults = {name: each.default for name, each in signature.parameters.items() if each.default is not each.empty}
+    defaults = {name: one.default for name, one in signature.parameters.items() if one.default is not one.empty}
     return ConfigDict({"part": factory, **defaults, **settings}, type_safe=False)
 
 
@@ -42,27 +45,44 @@ def side_by_side(**parts: ConfigDict) -> ConfigDict:
     return ConfigDict({"part": parallel, "order": tuple(parts), **parts})
 
 
-def build(spec: Any) -> Any:
+def build(spec: Any, wrap: Wrap | None = None) -> Any:
     """Make the calls that a part stands for. Any other value is returned as it is."""
-    if not isinstance(spec, ConfigDict) or "part" not in spec:
+    if not _is_part(spec):
         return spec
-    return spec.part(**members(spec))
+    built = spec.part(**members(spec, wrap))
+    return wrap(built, spec) if wrap else built
 
 
-def members(spec: ConfigDict) -> dict[str, Any]:
+def members(spec: ConfigDict, wrap: Wrap | None = None) -> dict[str, Any]:
     """A part's arguments, built."""
+    return {name: build(spec[name], wrap) for name in _arguments(spec)}
+
+
+def in_use(spec: Any) -> Iterator[ConfigDict]:
+    """A part and every part within it, except those that an order leaves out."""
+    if _is_part(spec):
+        yield spec
+        for name in _arguments(spec):
+            yield from in_use(spec[name])
+
+
+def _is_part(spec: Any) -> bool:
+    return isinstance(spec, ConfigDict) and "part" in spec
+
+
+def _arguments(spec: ConfigDict) -> list[str]:
     names = [name for name in spec if name != "part"]
-    if spec.part in (chain, parallel):
-        if unknown := [name for name in spec.order if name not in names or name == "order"]:
-            raise InputError(f"An order names {unknown[0]!r}. Choose from {', '.join(sorted({*names} - {'order'}))}.")
-        names = spec.order
-    return {name: build(spec[name]) for name in names}
+    if spec.part not in (chain, parallel):
+        return names
+    if unknown := [name for name in spec.order if name not in names or name == "order"]:
+        raise InputError(f"An order names {unknown[0]!r}. Choose from {', '.join(sorted({*names} - {'order'}))}.")
+    return list(spec.order)
 
 
 def to_plain(value: Any) -> Any:
     """A config as JSON values. A factory becomes its name, with a digest of its source if it is the user's own."""
     if isinstance(value, ConfigDict | dict):
-        return {key: to_plain(each) for key, each in value.items()}
+        return {key: to_plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return list(map(to_plain, value))
     if not callable(value):
@@ -82,7 +102,7 @@ def from_plain(value: Any, own: Mapping[str, Any]) -> Any:
         return tuple(value)
     if not isinstance(value, dict):
         return value
-    fields = {key: from_plain(each, own) for key, each in value.items()}
+    fields = {key: from_plain(item, own) for key, item in value.items()}
     if stored := fields.get("part"):
         name, known = (stored.split(":")[1], own) if stored.startswith(_OWN) else (stored, _shipped())
         if name not in known:
@@ -95,4 +115,4 @@ def from_plain(value: Any, own: Mapping[str, Any]) -> Any:
 
 def _shipped() -> dict[str, Any]:
     listed = [getattr(module, name) for module in (stages, models) for name in module.__all__ if name.islower()]
-    return {factory.__name__: factory for factory in (*listed, chain, parallel, images.jitter, by_distance)}
+    return {factory.__name__: factory for factory in (*listed, chain, each, parallel, images.jitter, by_distance)}

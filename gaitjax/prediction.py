@@ -9,10 +9,12 @@ import numpy as np
 
 from gaitjax import config, parts, runs
 from gaitjax.data.catalog import Reason, Skip, Walk, describe_skipped, unpadded
-from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.energy import Recipe
 from gaitjax.data.layouts import is_angle, survey
+from gaitjax.data.samples import samples
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
+from gaitjax.evaluation.pooling import pooled
 from gaitjax.evaluation.tasks import group_age
 
 logger = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ logger = logging.getLogger(__name__)
 def predict(
     run: str | Path, paths: Sequence[str | Path], *, view: str | None = None, config_file: str | None = None
 ) -> list[dict[str, Any]]:
-    """One answer for each walk under `paths`: the first head's scores, averaged over the folds.
+    """One answer for each walk under `paths`: the first head's scores, averaged over the folds and frames.
 
     `label` is None for a walk that cannot be judged, and `skipped` says why. `view` is for a run with one model
     a view, when the folders do not give it. `config_file` is for a run whose config defined its own parts.
@@ -30,7 +32,7 @@ def predict(
     manifest = _usable_manifest(folder)
     settings = parts.from_plain(manifest["config"], config.definitions(config_file) if config_file else {})
     recipe = Recipe(**manifest["images"])
-    catalogs = [survey(path) for path in paths]
+    catalogs = [survey(path, colour=recipe.kind == "rgb") for path in paths]
     walks = [walk._replace(view=view or _view_of(walk)) for catalog in catalogs for walk in catalog.walks]
     for line in describe_skipped(skip for catalog in catalogs for skip in catalog.skipped):
         logger.warning(line)
@@ -44,15 +46,17 @@ def predict(
         if record and frames < settings.data.min_frames and walk.storage != "gei":
             skipped.append(Skip(walk.path, Reason.too_short.name, 1, f"{frames} of {settings.data.min_frames}"))
         elif record:
-            images[row] = energy_images([record], 1, recipe).images[0]
+            images[row] = samples([record], [frames], recipe).x
         answers.append(_blank_answer(walk, frames, skipped, manifest))
 
     encoder, (head_name, head) = parts.build(settings.encoder), next(iter(parts.members(settings.heads).items()))
     scores = np.zeros((len(walks), len(manifest["classes"])))
     for name in manifest["models"]:
         if rows := [row for row in images if name in models[walks[row].view]]:
-            features = encoder.apply(runs.load_stage(folder, name, "encoder"), np.stack([images[row] for row in rows]))
-            scores[rows] += np.asarray(head.apply(runs.load_stage(folder, name, f"heads/{head_name}"), features), float)
+            x, owners = np.concatenate([images[row] for row in rows]), [row for row in rows for _ in images[row]]
+            features = encoder.apply(runs.load_stage(folder, name, "encoder"), x)
+            found = head.apply(runs.load_stage(folder, name, f"heads/{head_name}"), features)
+            scores[rows] += pooled(found, np.array(owners))
     for row in images:
         mean, best = np.nan_to_num(scores[row] / len(models[walks[row].view])), int(scores[row].argmax())
         answers[row] |= {"label": manifest["classes"][best], "score": float(mean[best])}
@@ -72,7 +76,7 @@ def _usable_manifest(folder: Path) -> dict[str, Any]:
         )
     if task["shuffle"] or task["name"] == "random":
         raise InputError(f"{folder} was trained on random labels, so its answers mean nothing. Train on true ones.")
-    if task["name"] == "identity":
+    if not manifest["classes"]:
         raise InputError(f"{folder} compares walks with a gallery and has no classes to predict. Give another run.")
     if not (folder / runs.RESULTS).exists():
         raise InputError(f"{folder} has not finished. Run its training command again to finish it.")
@@ -81,7 +85,7 @@ def _usable_manifest(folder: Path) -> dict[str, Any]:
 
 def _view_of(walk: Walk) -> str:
     """Given one person's folder or one walk's, the levels shift, and only the last name shows that it is a view."""
-    name = Path(walk.path).name
+    name = Path(walk.path).stem
     return walk.view or (name if len(name) == 3 and is_angle(name) else "")
 
 

@@ -1,4 +1,4 @@
-"""The contract that every learned part follows, and the two ways of joining parts."""
+"""The contract that every learned part follows, and the ways of joining parts."""
 
 import time
 import zlib
@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Int
 
 from gaitjax import journal
+from gaitjax.errors import InputError
 
 Inputs = Any
 """An array with one row an example or, after `parallel`, a dict of such arrays."""
@@ -83,6 +84,27 @@ def parallel(**branches: Stage) -> Stage:
 
     def apply(state: State, x: Inputs) -> Inputs:
         return {name: stage.apply(state.get(name, {}), x) for name, stage in branches.items()}
+
+    return Stage(fit, apply)
+
+
+def each(*, stage: Stage) -> Stage:
+    """Fit `stage` afresh on every branch of a `parallel`.
+
+    >>> each(stage=fixed(lambda x: 2 * x)).apply({}, {"a": 1, "b": 2})
+    {'a': 2, 'b': 4}
+    """
+
+    def fit(key: jax.Array, train: Examples, validation: Examples) -> State:
+        if not isinstance(train.x, dict):
+            raise InputError("`each` works on the branches of a `parallel`. Put one before it, or use its stage alone.")
+        return {
+            name: fit_named(name, stage, key, train._replace(x=x), validation._replace(x=validation.x[name]))
+            for name, x in train.x.items()
+        }
+
+    def apply(state: State, x: Inputs) -> Inputs:
+        return {name: stage.apply(state.get(name, {}), branch) for name, branch in x.items()}
 
     return Stage(fit, apply)
 

@@ -12,8 +12,9 @@ from ml_collections import ConfigDict
 from gaitjax.data import conventions, layouts, simulated
 from gaitjax.data.builder import GaitWalks
 from gaitjax.data.catalog import SIZES, Catalog, Reason, Skip, Walk, describe_skipped, narrow
-from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.energy import Recipe
 from gaitjax.data.labels import Label, find_labels, person_key, read_labels
+from gaitjax.data.samples import samples, walk_of_each_row
 from gaitjax.errors import InputError
 from gaitjax.evaluation import protocols, tasks
 
@@ -21,39 +22,47 @@ logger = logging.getLogger(__name__)
 
 
 class Study(NamedTuple):
-    """`walks`, `rows`, `subjects`, `views` and the task's labels run in step. `rows` index the prepared data."""
+    """`walks`, `records`, `subjects`, `views` and the task's labels run in step. `records` index the prepared data.
+
+    A model's rows are walks or single frames. `splits` divide those rows, and `owners` gives the walk of each.
+    """
 
     catalog: Catalog
     prepared: GaitWalks
     recipe: Recipe
     walks: list[Walk]
-    rows: list[int]
+    records: list[int]
     subjects: np.ndarray
     views: np.ndarray
     task: tasks.Task
     protocol: str
+    owners: np.ndarray
     splits: list[protocols.Split]
     skipped: list[Skip]
 
-    def images(self, factors: np.ndarray | None = None) -> np.ndarray:
-        """One energy image a walk."""
-        return energy_images(self.prepared.records(self.rows), len(self.rows), self.recipe, factors).images
+    def inputs(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """Every row, as a model takes it."""
+        return samples(self.prepared.records(self.records), [walk.files for walk in self.walks], self.recipe, factors).x
+
+    def by_walk(self, split: protocols.Split) -> protocols.Split:
+        """The walks that have a row on each side."""
+        return protocols.Split(split.fold, split.view, *(np.unique(self.owners[rows]) for rows in split[2:]))
 
     def digest(self) -> str:
         """Changes whenever a source file, a label or the division of people does."""
         divided = [[rows.tolist() for rows in split[2:]] for split in self.splits]
-        facts = json.dumps([self.prepared.digest, self.rows, self.task.y.tolist(), divided])
+        facts = json.dumps([self.prepared.digest, self.records, self.task.y.tolist(), divided])
         return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
 
     def describe(self) -> dict[str, Any]:
         """The `data` section of results.json."""
-        from_geis = self.walks[0].storage == "gei"
+        from_geis, tested = self.walks[0].storage == "gei", np.concatenate([split.test for split in self.splits])
         return {
             "name": self.catalog.name,
             "layout": self.catalog.layout,
             "simulated": self.catalog.simulated,
             "subjects": len(set(self.subjects)),
-            "test_subjects": len({subject for split in self.splits for subject in self.subjects[split.test]}),
+            "test_subjects": len(set(self.subjects[self.owners[tested]])),
             "sequences": len(self.walks),
             "frames": 0 if from_geis else sum(walk.files for walk in self.walks),
             "views": np.unique(self.views).tolist(),
@@ -69,9 +78,10 @@ def load_study(config: ConfigDict) -> Study:
         raise InputError(f"task.name is {name!r}. Choose from {', '.join(tasks.TASKS)}.")
     if data.size not in SIZES or config.images.size not in (0, *SIZES) or config.seed < 0:
         raise InputError(f"data.size and images.size run from {SIZES[0]} to {SIZES[-1]}, and seed from 0.")
+    unit = _unit_of_split(config)
     catalog, labels = _catalog_and_labels(config)
     recipe = Recipe(**config.images).suited(to_geis=catalog.walks[0].storage == "gei")
-    partition = None if config.protocol.folds else conventions.partition(catalog, data.partition)
+    partition = None if config.protocol.folds or unit != "person" else conventions.partition(catalog, data.partition)
     task = tasks.label_walks(name, catalog.walks, labels, config.seed)
     if (task.y == tasks.UNLABELLED).all():
         example = catalog.walks[0].subject
@@ -93,21 +103,34 @@ def load_study(config: ConfigDict) -> Study:
     if config.task.shuffle:
         task = tasks.shuffled(task, subjects, config.seed)
     settings = {key: value for key, value in config.protocol.items() if key != "gallery"}
-    protocol, splits = protocols.by_person(subjects, views, partition, seed=config.seed, **settings)
-    return Study(catalog, prepared, recipe, walks, rows, subjects, views, task, protocol, splits, skipped)
+    owners = walk_of_each_row([walk.files for walk in walks], recipe)
+    units = {"person": subjects[owners], "walk": owners, "frame": np.arange(len(owners))}[unit]
+    protocol, splits = protocols.divide(units, views[owners], partition, seed=config.seed, **settings)
+    return Study(catalog, prepared, recipe, walks, rows, subjects, views, task, protocol, owners, splits, skipped)
+
+
+def _unit_of_split(config: ConfigDict) -> str:
+    unit = config.protocol.split
+    if unit not in protocols.UNITS:
+        raise InputError(f"protocol.split is {unit!r}. Choose from {', '.join(protocols.UNITS)}.")
+    if unit == "frame" and not Recipe(**config.images).by_frame:
+        raise InputError("A split by frame needs single frames. Set images.kind to frames or rgb.")
+    if unit != "person" and config.data.partition:
+        raise InputError("data.partition divides people. Leave it out, or set protocol.split to person.")
+    return unit
 
 
 def _catalog_and_labels(config: ConfigDict) -> tuple[Catalog, dict[str, Label]]:
-    data = config.data
+    data, colour = config.data, config.images.kind == "rgb"
     labels: dict[str, Label] = {}
     if data.path is None:
         if data.labels or data.partition:
             raise InputError("data.labels and data.partition describe a dataset. Give its folder in data.path too.")
         catalog, labels = simulated.simulate(
-            **(config.simulated.to_dict() | ({"views": data.views} if data.views else {}))
+            **(config.simulated.to_dict() | ({"views": data.views} if data.views else {})), colour=colour
         )
     else:
-        catalog = layouts.survey(data.path, data.layout)
+        catalog = layouts.survey(data.path, data.layout, colour=colour)
     catalog = narrow(catalog, views=data.views, people=data.people)
     if data.partition and config.protocol.folds:
         raise InputError("data.partition and protocol.folds each divide the people. Set protocol.folds to 0.")

@@ -1,4 +1,4 @@
-"""Fitting a system on each split of a study, and scoring it on the people it never saw."""
+"""Fitting a system on each split of a study, and scoring it on what it never saw."""
 
 import logging
 import time
@@ -10,26 +10,21 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
-from gaitjax import parts, runs
+from gaitjax import runs
 from gaitjax.data.conventions import convention_of
-from gaitjax.errors import InputError
 from gaitjax.evaluation import classification, protocols, recognition
 from gaitjax.evaluation.identification import Walks, cross_view
 from gaitjax.evaluation.matchers import by_classifier
+from gaitjax.evaluation.pooling import pooled
 from gaitjax.evaluation.tasks import group_age
-from gaitjax.stage import Examples, Stage, encode, fit_named
+from gaitjax.stage import Examples, Stage, fit_named
 from gaitjax.study import Study
+from gaitjax.system import System
 
 logger = logging.getLogger(__name__)
 
-
-class System(NamedTuple):
-    """An encoder and the heads that are compared on its output. The first head gives the headline figures."""
-
-    encoder: Stage
-    heads: dict[str, Any]
+_SECTIONS = {"heads": "classifiers", "steps": "steps"}
 
 
 class Outcome(NamedTuple):
@@ -39,112 +34,138 @@ class Outcome(NamedTuple):
     predictions: dict[str, Any]
 
 
-def build_system(config: ConfigDict) -> System:
-    """The stages that a config lists."""
-    system = System(parts.build(config.encoder), parts.members(config.heads))
-    if not system.heads:
-        raise InputError("The config has no head. List a classifier in config.heads.")
-    if config.task.name == "identity":
-        if config.protocol.folds or config.protocol.per_view:
-            raise InputError("Identity is matched across views in one split. Turn protocol.folds and per_view off.")
-    elif not all(isinstance(head, Stage) for head in system.heads.values()):
-        raise InputError("A distance can head only the identity task. Use a classifier, such as stages.knn.")
-    return system
-
-
 def model_name(study: Study, split: protocols.Split) -> str:
     """A folder's name. Views go by number, because their names are the user's text."""
     view = "" if split.view is None else f"_view{np.unique(study.views).searchsorted(split.view)}"
     return f"fold{split.fold}{view}"
 
 
-def classify(system: System, study: Study, images: np.ndarray, folder: Path, seed: int, prefix: str = "") -> Outcome:
-    """A task with fixed classes: the encoder and every head learn from the training people."""
+def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, prefix: str = "") -> Outcome:
+    """A task with fixed classes: the encoder and every head learn from the training rows."""
     journals: dict[str, Any] = {}
-    scores, seconds = defaultdict(list), dict.fromkeys(system.heads, 0.0)
+    scores, seconds = defaultdict(list), defaultdict[tuple[str, str], float](float)
     for split in study.splits:
         model = prefix + model_name(study, split)
-        key, train, validation = _learning_material(study, images, split, seed)
+        key, train, validation = _learning_material(study, x, split, seed)
         fit = partial(fit_named, "encoder", system.encoder, key, train, validation)
         state, journals[model] = runs.fitted(folder, model, "encoder", fit)
-        encoded = encode(system.encoder, state, train, validation)
-        features = system.encoder.apply(state, images[split.test])
-        for head, stage in system.heads.items():
-            fit = partial(fit_named, f"heads/{head}", stage, key, *encoded)
-            state, entries = runs.fitted(folder, model, f"heads/{head}", fit)
+        # No stage is asked to apply itself to zero rows.
+        inputs = [x[split.test], train.x] + [validation.x] * bool(len(validation.y))
+        for section, name, head, (test, *known) in system.contests(state, *inputs):
+            learnt = train._replace(x=known[0])
+            held_out = validation._replace(x=known[1]) if known[1:] else learnt.take(slice(0))
+            fit = partial(fit_named, f"{section}/{name}", head, key, learnt, held_out)
+            head_state, entries = runs.fitted(folder, model, f"{section}/{name}", fit)
             journals[model] |= entries
             start = time.perf_counter()
-            scores[head].append(np.asarray(stage.apply(state, features)))
-            seconds[head] += time.perf_counter() - start
+            scores[section, name].append(np.asarray(head.apply(head_state, test)))
+            seconds[section, name] += time.perf_counter() - start
 
-    tested = np.concatenate([split.test for split in study.splits])
-    truth, pooled = study.task.take(tested), {head: np.concatenate(found) for head, found in scores.items()}
-    compared = {
-        head: {
-            "metrics": classification.metrics(truth, pooled[head].argmax(axis=1)),
-            "roc": classification.mean_roc(truth.y, pooled[head]),
-            "fit_seconds": sum(entries[f"heads/{head}"]["fit_seconds"] for entries in journals.values()),
-            "predict_seconds": seconds[head],
-        }
-        for head in system.heads
+    splits = [study.by_walk(split) for split in study.splits]
+    tested, rows = (np.concatenate([split.test for split in level]) for level in (splits, study.splits))
+    truth, of_rows = study.task.take(tested), study.task.take(study.owners)
+    by_walk = {
+        contest: np.concatenate([pooled(f, study.owners[s.test]) for f, s in zip(found, study.splits, strict=True)])
+        for contest, found in scores.items()
     }
-    first, classes = next(iter(pooled.values())), np.array(study.task.classes)
+    compared: dict[str, Any] = defaultdict(dict)
+    for (section, name), found in by_walk.items():
+        compared[_SECTIONS[section]][name] = {
+            "metrics": classification.metrics(truth, found.argmax(axis=1)),
+            "roc": classification.mean_roc(truth.y, found),
+            "fit_seconds": sum(entries[f"{section}/{name}"]["fit_seconds"] for entries in journals.values()),
+            "predict_seconds": seconds[section, name],
+        }
+    headline = "heads", next(iter(system.heads))
+    first, classes = by_walk[headline], np.array(study.task.classes)
     predictions = _names(study, tested) | {
-        "fold": [split.fold for split in study.splits for _ in split.test],
+        "fold": [split.fold for split in splits for _ in split.test],
         "label": classes[truth.y],
         "predicted": classes[first.argmax(axis=1)],
         "score": first.max(axis=1).astype(float).round(5),
     }
     if truth.ages is not None:
         predictions |= {"age": truth.ages, "predicted_age": group_age(first.argmax(axis=1))}
-    results = classification.summarise(study.task, study.subjects, study.views, study.splits, first)
-    return Outcome(results | {"classifiers": compared, "stages": journals}, predictions)
+    results = classification.summarise(study.task, study.subjects, study.views, splits, first)
+    if study.recipe.by_frame:
+        people, views = study.subjects[study.owners], study.views[study.owners]
+        frames = classification.summarise(of_rows, people, views, study.splits, np.concatenate(scores[headline]))
+        results["frames"] = {key: frames[key] for key in ("metrics", "intervals", "baseline", "by_view")}
+        results["frames"]["tested"] = len(rows)
+    return Outcome(results | compared | {"stages": journals}, predictions)
 
 
-def identify(system: System, study: Study, images: np.ndarray, folder: Path, seed: int, gallery: tuple) -> Outcome:
+def identify(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, gallery: tuple) -> Outcome:
     """Identity: the encoder learns from the training people, and each head from the test people's gallery."""
-    [split], encoder = study.splits, system.encoder
-    sequences = np.array([study.walks[row].sequence for row in split.test])
+    [split] = study.splits
+    tested, owners = study.by_walk(split).test, study.owners[split.test]
+    sequences = np.array([study.walks[walk].sequence for walk in tested])
     convention = convention_of(study.catalog)
-    enrolled, sets = protocols.gallery_and_probes(study.subjects[split.test], sequences, convention, gallery)
+    enrolled, sets = protocols.gallery_and_probes(study.subjects[tested], sequences, convention, gallery)
     probed = np.any(list(sets.values()), axis=0)
-    sets = {name: mask[probed] for name, mask in sets.items()}
+    used = enrolled | probed
+    rows = split.test[np.isin(owners, tested[used])]
+    tested, owners, enrolled, probed = tested[used], study.owners[rows], enrolled[used], probed[used]
+    sets = {name: mask[used][probed] for name, mask in sets.items()}
 
-    fit = partial(fit_named, "encoder", encoder, *_learning_material(study, images, split, seed))
+    key, train, validation = _learning_material(study, x, split, seed)
+    fit = partial(fit_named, "encoder", system.encoder, key, *_numbered_alone(train, validation))
     state, entries = runs.fitted(folder, model_name(study, split), "encoder", fit)
-    known, probes = (
-        Walks(encoder.apply(state, images[rows]), study.subjects[rows], study.views[rows])
-        for rows in (split.test[enrolled], split.test[probed])
-    )
-    compared, found = {}, []
-    for name, head in system.heads.items():
-        start = time.perf_counter()
-        matcher = by_classifier(head, jax.random.key(seed)) if isinstance(head, Stage) else head
-        found.append(recognition.summaries(cross_view(matcher, known, probes), sets))
-        compared[name] = {"metrics": recognition.metrics(found[-1]), "predict_seconds": time.perf_counter() - start}
 
-    rows = np.concatenate([split.test[probed][mask] for mask in sets.values()])
-    predictions = _names(study, rows) | {
+    def chosen(features: Any, walks: np.ndarray, mask: np.ndarray) -> Walks:
+        some = jax.tree.map(lambda branch: branch[mask], features)
+        return Walks(some, study.subjects[walks[mask]], study.views[walks[mask]])
+
+    compared: dict[str, Any] = defaultdict(dict)
+    for section, name, head, [features] in system.contests(state, x[rows]):
+        start = time.perf_counter()
+        by_walk = jax.tree.map(partial(pooled, owners=owners), features)
+        known, probes = chosen(by_walk, tested, enrolled), chosen(by_walk, tested, probed)
+        matcher = by_classifier(head, jax.random.key(seed)) if isinstance(head, Stage) else head
+        found = recognition.summaries(cross_view(matcher, known, probes), sets)
+        spent = time.perf_counter() - start
+        compared[_SECTIONS[section]][name] = {"metrics": recognition.metrics(found), "predict_seconds": spent}
+        if (section, name) != ("heads", next(iter(system.heads))):
+            continue
+        headline, results = found, recognition.summarise(found, known, probes, sets)
+        if study.recipe.by_frame:  # each frame of a probe alone, against the same gallery
+            frames = chosen(features, owners, probing := np.isin(owners, tested[probed]))
+            masks = {name: np.isin(owners[probing], tested[probed][mask]) for name, mask in sets.items()}
+            alone = recognition.summaries(cross_view(matcher, known, frames), masks)
+            results["frames"] = recognition.summarise(alone, known, frames, masks) | {"tested": len(frames.views)}
+
+    walks = np.concatenate([tested[probed][mask] for mask in sets.values()])
+    predictions = _names(study, walks) | {
         "probe_set": [name for name, mask in sets.items() for _ in range(mask.sum())],
-        "predicted": np.concatenate([summary.top_match for summary in found[0].values()]),
-        "share_of_views_correct": np.concatenate([summary.share_correct for summary in found[0].values()]).round(5),
+        "predicted": np.concatenate([summary.top_match for summary in headline.values()]),
+        "share_of_views_correct": np.concatenate([summary.share_correct for summary in headline.values()]).round(5),
     }
     sizes = {"gallery_walks": int(enrolled.sum()), "probe_walks": int(probed.sum())}
-    results = recognition.summarise(found[0], known, probes, sets) | sizes
-    return Outcome(results | {"classifiers": compared, "stages": {model_name(study, split): entries}}, predictions)
+    return Outcome(results | sizes | compared | {"stages": {model_name(study, split): entries}}, predictions)
 
 
 def _learning_material(
-    study: Study, images: np.ndarray, split: protocols.Split, seed: int
+    study: Study, x: np.ndarray, split: protocols.Split, seed: int
 ) -> tuple[jax.Array, Examples, Examples]:
     """The arguments of `fit`. No test row is among them."""
-    view = "" if split.view is None else f", view {split.view}"
-    logger.info("Fold %d%s: %s walks to train on, %s to test", split.fold, view, len(split.train), len(split.test))
+    view, unit = "" if split.view is None else f", view {split.view}", "frames" if study.recipe.by_frame else "walks"
+    logger.info("Fold %d%s: %s %s to train on, %s to test", split.fold, view, len(split.train), unit, len(split.test))
     people = np.unique(study.subjects, return_inverse=True)[1]
-    everyone = Examples(images, study.task.y, people, len(study.task.classes))
+    everyone = Examples(x, study.task.y[study.owners], people[study.owners], len(study.task.classes))
     key = jax.random.fold_in(jax.random.key(seed), zlib.crc32(ascii((split.fold, split.view)).encode()))
     return key, everyone.take(split.train), everyone.take(split.validation)
 
 
-def _names(study: Study, rows: np.ndarray) -> dict[str, Any]:
-    return {field: [getattr(study.walks[row], field) for row in rows] for field in ("subject", "sequence", "view")}
+def _numbered_alone(train: Examples, validation: Examples) -> tuple[Examples, Examples]:
+    """Classes and subjects counted afresh, so that an encoder has no output for a test person, nor knows of one."""
+    people = np.unique(np.concatenate([train.subjects, validation.subjects]))
+    labels = np.unique(np.concatenate([train.y, validation.y]))
+    train, validation = (
+        Examples(side.x, labels.searchsorted(side.y), people.searchsorted(side.subjects), len(labels))
+        for side in (train, validation)
+    )
+    return train, validation
+
+
+def _names(study: Study, walks: np.ndarray) -> dict[str, Any]:
+    return {field: [getattr(study.walks[at], field) for at in walks] for field in ("subject", "sequence", "view")}

@@ -129,7 +129,7 @@ def test_images_of_ready_made_geis_say_what_they_are(gaitjax, tmp_path):
         "gei_edge/00000001.png",
     ]
     assert not (tmp_path / "out/SIMULATED").exists()
-    assert "an AFDEI needs frames" in gaitjax("images", tmp_path / "GEI", tmp_path / "out", "--kind", "afdei")[2]
+    assert "AFDEI needs frames" in gaitjax("images", tmp_path / "GEI", tmp_path / "out", "--kind", "afdei")[2]
 
 
 def test_images_list_what_they_leave_out(gaitjax, folders, tmp_path):

@@ -21,7 +21,7 @@ def crowd(people, views=("000", "090"), sequences=("nm-01", "bg-01")):
 def divided(walks, partition=None, **changes):
     subjects, views = np.array([walk.subject for walk in walks]), np.array([walk.view for walk in walks])
     settings = {"folds": 0, "test_share": 0.2, "validation_share": 0.1, "per_view": False, "seed": 0} | changes
-    return subjects, views, protocols.by_person(subjects, views, partition, **settings)[1]
+    return subjects, views, protocols.divide(subjects, views, partition, **settings)[1]
 
 
 @given(st.integers(5, 40), st.integers(2, 5), st.booleans(), st.integers(0, 99))

@@ -31,14 +31,21 @@ KIND_NAMES = {
     "gei_max": "GEI-Max",
     "edge": "edge of GEI-Max",
 }
+_OTHER_NAMES = {
+    "energies": "three energy images as channels",
+    "frames": "up to {frames} silhouette frames a walk",
+    "rgb": "up to {frames} RGB frames a walk",
+    "clip": "a clip of up to {frames} silhouettes",
+}
 _WALKS_A_CALL = 64
 
 
 class Recipe(NamedTuple):
-    """Which image to make of a walk.
+    """What to make of a walk.
 
-    `kind` is a key of `KIND_NAMES`. `moments` fuses the image's Hu moments in. `whole_cycles` trims the walk
-    to them. `size` rescales the image (0 leaves it), and `width` then keeps the middle columns (0: all).
+    `kind` is a key of `KIND_NAMES`, for one grey energy image, or "energies", "frames", "rgb" or "clip", of which
+    the last three take up to `frames` frames. `moments` fuses a grey image's Hu moments in. `whole_cycles` trims
+    the walk to them. `size` rescales an image (0 leaves it), and `width` then keeps the middle columns (0: all).
     """
 
     kind: str = "cei"
@@ -46,19 +53,38 @@ class Recipe(NamedTuple):
     whole_cycles: bool = True
     size: int = 0
     width: int = 0
+    frames: int = 8
+
+    @property
+    def by_frame(self) -> bool:
+        """Whether each frame is a row of its own."""
+        return self.kind in ("frames", "rgb")
+
+    def columns(self, available: int) -> slice:
+        """The middle `width` of them."""
+        start = max(0, (available - self.width) // 2)
+        return slice(start, start + self.width) if self.width > 0 else slice(None)
 
     @property
     def name(self) -> str:
         """What a report calls the image."""
+        if self.kind in _OTHER_NAMES:
+            return _OTHER_NAMES[self.kind].format(frames=self.frames)
         return KIND_NAMES[self.kind] + (" + Hu moments" if self.moments else "")
 
     def suited(self, to_geis: bool) -> "Recipe":
         """The nearest recipe that the data allows. Raises if there is none."""
-        if self.kind not in _KINDS:
-            raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(_KINDS)}.")
-        if to_geis and self.kind == "afdei":
-            raise InputError("This data holds only GEIs, and an AFDEI needs frames. Choose another kind of image.")
-        return self._replace(kind="gei_edge") if to_geis and self.kind == "cei" else self
+        if self.kind not in (kinds := KIND_NAMES | _OTHER_NAMES):
+            raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(kinds)}.")
+        if self.frames < 1:
+            raise InputError(f"images.frames is {self.frames}. Take at least one frame a walk.")
+        if self.kind == "clip" and self.size:
+            raise InputError("A clip is not rescaled. Set images.size to 0, and choose its size with data.size.")
+        if to_geis and self.kind in ("afdei", "frames", "clip"):
+            name = KIND_NAMES.get(self.kind, repr(self.kind))
+            raise InputError(f"This data holds only GEIs, and {name} needs frames. Choose another kind of image.")
+        kind = "gei_edge" if to_geis and self.kind == "cei" else self.kind
+        return self._replace(kind=kind, moments=self.moments and kind in KIND_NAMES)
 
 
 class Pictures(NamedTuple):
@@ -140,14 +166,13 @@ def energies(pixels: Array, valid: Array, period: Array, whole_cycles: bool) -> 
 @partial(jax.jit, static_argnames="recipe")
 def _pictures(words: Array, valid: Array, periods: Array, factors: Array, recipe: Recipe) -> tuple[Array, Array]:
     def picture(pixels: Array, valid: Array, period: Array, factor: Array) -> tuple[Array, Array]:
-        image = _KINDS[recipe.kind](energies(pixels, valid, period, recipe.whole_cycles))
-        moments = images.hu_moments(image)
+        found = energies(pixels, valid, period, recipe.whole_cycles)
+        image = images.channels(found) if recipe.kind == "energies" else _KINDS[recipe.kind](found)
+        moments = images.hu_moments(image if image.ndim == 2 else found.gei)
         if recipe.moments:
             image = images.fuse_moments(image, moments, factor)
         if recipe.size not in (0, len(image)):
-            image = jax.image.resize(image, (recipe.size, recipe.size), "bilinear")
-        if 0 < recipe.width < len(image):
-            image = image[:, (len(image) - recipe.width) // 2 :][:, : recipe.width]
-        return (image * 255 + 0.5).astype(jnp.uint8), moments
+            image = jax.image.resize(image, (recipe.size, recipe.size, *image.shape[2:]), "bilinear")
+        return (image[:, recipe.columns(len(image))] * 255 + 0.5).astype(jnp.uint8), moments
 
     return jax.vmap(picture)(words, valid, periods, factors)

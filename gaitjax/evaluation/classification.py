@@ -48,6 +48,10 @@ def summarise(
             "best": max(by_fold),
             "metrics": metrics(truth.take(here), predicted[here]),
             "baseline": metrics(truth.take(here), commonest[here], median_age[here]),
+            "by_class": {
+                task.classes[label]: float((predicted[here & (truth.y == label)] == label).mean())
+                for label in np.unique(truth.y[here])
+            },
         }
     terms = _terms(truth, predicted, None)
     return {

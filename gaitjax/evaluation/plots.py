@@ -21,9 +21,11 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes = _grid(shares, counts, results["classes"], results["classes"], "true", "predicted")
         yield "Confusion matrix: test walks, shaded by their share of each row", _figure_of(axes)
-        yield "People in each class", _class_counts(results)
-        yield "ROC curves, each class against the rest, with their areas", _roc(results["roc"])
-        if len(results["classifiers"]) > 1 and results["roc"]:
+        few = len(counts) <= _MOST_LABELLED_CELLS
+        if few:
+            yield "People in each class", _class_counts(results)
+            yield "ROC curves, each class against the rest, with their areas", _roc(results["roc"])
+        if (len(results["classifiers"]) > 1 or not few) and results["roc"]:
             means = {name: found["roc"] for name, found in results["classifiers"].items()}
             yield "ROC curves of the classifiers, each the mean over classes", _roc(means)
     for name, pairs in results.get("view_pairs", {}).items():
@@ -53,8 +55,9 @@ def _figure_of(axes: Axes) -> Figure:
 def _grid(shades: np.ndarray, numbers: np.ndarray, rows: list[str], columns: list[str], down: str, across: str) -> Axes:
     axes = _axes(4.6)
     axes.imshow(shades, cmap="Blues", vmin=0, vmax=max(shades.max(), 1e-9))
-    axes.set_xticks(range(len(columns)), columns, rotation=90 if len(columns) > 6 else 0, fontsize=8)
-    axes.set_yticks(range(len(rows)), rows, fontsize=8)
+    step = -(-len(columns) // _MOST_LABELLED_CELLS)
+    axes.set_xticks(range(0, len(columns), step), columns[::step], rotation=90 if len(columns) > 6 else 0, fontsize=8)
+    axes.set_yticks(range(0, len(rows), step), rows[::step], fontsize=8)
     axes.set(xlabel=across, ylabel=down)
     if len(columns) <= _MOST_LABELLED_CELLS:
         for row, column in zip(*np.nonzero(numbers), strict=True):

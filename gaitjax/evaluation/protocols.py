@@ -10,9 +10,12 @@ from gaitjax.data.conventions import Convention, Partition
 from gaitjax.errors import InputError
 from gaitjax.evaluation.tasks import condition_of
 
+UNITS = {"person": "people", "walk": "walks", "frame": "frames"}
+"""What a split can keep whole. Only a split by person measures unseen people."""
+
 
 class Split(NamedTuple):
-    """The walks that one model learns from and is scored on. `view` is None for a model of all views."""
+    """The rows that one model learns from and is scored on. `view` is None for a model of all views."""
 
     fold: int
     view: str | None
@@ -21,7 +24,7 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def by_person(
+def divide(
     subjects: np.ndarray,
     views: np.ndarray,
     partition: Partition | None,
@@ -31,23 +34,27 @@ def by_person(
     validation_share: float,
     per_view: bool,
     seed: int,
+    split: str = "person",
 ) -> tuple[str, list[Split]]:
     """The protocol in words, and its splits. A person is on one side only, and on the same side in every view.
 
     With `folds`, everyone is tested once. Otherwise `partition` decides, or failing that `test_share`.
+    If `split` is another of `UNITS`, `subjects` numbers those instead.
     """
     if folds == 1 or folds < 0 or not 0 < test_share < 1 or not 0 <= validation_share < 1:
         raise InputError("protocol.folds must be 0 or at least 2, and the protocol's shares must lie between 0 and 1.")
     people = np.random.default_rng(seed).permutation(np.unique(subjects))
     if len(people) < max(folds, 2):
-        raise InputError(f"Only {len(people)} people are usable. Add people, or lower protocol.folds from {folds}.")
+        raise InputError(
+            f"Only {len(people)} {UNITS[split]} are usable. Add more, or lower protocol.folds from {folds}."
+        )
     if folds:
-        name, tested = f"{folds} folds by person", np.array_split(people, folds)
+        name, tested = f"{folds} folds by {split}", np.array_split(people, folds)
     elif partition:
         name, tested = f"by person, following {partition.source}", [people[np.isin(people, list(partition.test))]]
     else:
         count = min(max(1, round(test_share * len(people))), len(people) - 1)
-        name, tested = f"by person, {test_share:.0%} held out at random", [people[:count]]
+        name, tested = f"by {split}, {test_share:.0%} held out at random", [people[:count]]
 
     splits = []
     for fold, test in enumerate(tested, start=1):
@@ -73,7 +80,8 @@ def gallery_and_probes(
     """Masks of the walks to enrol, and of each named set of probes.
 
     `gallery` names the enrolled sequences. Failing that the dataset's convention does, and failing that each
-    person's first half of sequences is enrolled. Without a convention, probes are grouped by condition.
+    person's first half of sequences is enrolled, of those named "nm" if there are any.
+    Without a convention, probes are grouped by condition.
     """
     if convention and not gallery:
         enrolled = np.isin(sequences, convention.gallery)
@@ -95,5 +103,8 @@ def _first_halves(subjects: np.ndarray, sequences: np.ndarray) -> np.ndarray:
     own = defaultdict(set)
     for subject, sequence in zip(subjects, sequences, strict=True):
         own[subject].add(sequence)
-    first = {subject: sorted(names)[: max(1, len(names) // 2)] for subject, names in own.items()}
+    normal = {
+        subject: [name for name in names if condition_of(name) == "nm"] or names for subject, names in own.items()
+    }
+    first = {subject: sorted(names)[: max(1, len(names) // 2)] for subject, names in normal.items()}
     return np.array([sequence in first[subject] for subject, sequence in zip(subjects, sequences, strict=True)])

@@ -20,6 +20,7 @@ _TITLES = {
     "map": "mAP",
     "eer": "equal error rate",
 }
+_MOST_CLASS_COLUMNS = 5
 
 
 class Table(NamedTuple):
@@ -33,7 +34,7 @@ def facts(results: Results) -> list[str]:
     data = results["data"]
     source = "simulated walkers" if data["name"] == "simulated" else data["name"] + " (simulated)" * data["simulated"]
     trivial = "the commonest class of the training people" + ", and their median age" * (results["task"] == "age")
-    if results["task"] == "identity":
+    if "view_pairs" in results:
         views = "in the one view" if results["same_view_only"] else "averaged over pairs of differing views"
         trivial = (
             f"matching at random. {results['probe_walks']:,} probes, {results['gallery_walks']:,} enrolled, {views}"
@@ -42,18 +43,25 @@ def facts(results: Results) -> list[str]:
         f"Data: {source}, {data['subjects']:,} people, {data['sequences']:,} walks. Image: {data['image']}.",
         f"Protocol: {results['protocol']}; {data['test_subjects']:,} people tested.",
         f"Trivial baseline: {trivial}.",
+        *(f"Backbone: {used} stands in for the paper's {name}." for name, used in results["substitutes"].items()),
     ]
 
 
 def tables(results: Results) -> Iterator[Table]:
     """The headline figures, then those by view and by classifier."""
-    rows = []
-    for key, value in results["metrics"].items():
-        interval = " to ".join(_figure(key, end) for end in results["intervals"].get(key, []))
-        rows.append([_title(key), _figure(key, value), interval, _figure(key, results["baseline"].get(key))])
-    yield Table(f"Task: {results['task']}", ["", "model", "95% interval", "trivial"], rows)
-    yield _by_probe_view(results) if results["task"] == "identity" else _by_view(results)
-    yield _by_classifier(results)
+    frames, matched = results.get("frames"), "view_pairs" in results
+    yield _headline(results, f"Task: {results['task']}" + ", each walk's frames pooled" * bool(frames))
+    if frames:
+        yield _headline(frames, f"Each of {frames['tested']:,} frames alone", list(frames["intervals"]))
+    yield _by_probe_view(results) if matched else _by_view(results, "walks")
+    if frames and not matched:
+        yield _by_view(frames | {"classes": results["classes"]}, "frames")
+    if not matched and len(results["classes"]) <= _MOST_CLASS_COLUMNS:
+        yield _by_class(results)
+    if "steps" in results:
+        name, last = next(iter(results["classifiers"].items()))
+        yield _compared(results, f"The {name} head after each stage", results["steps"] | {"all stages": last})
+    yield _compared(results, "Classifiers", results["classifiers"])
 
 
 def text(results: Results) -> str:
@@ -68,16 +76,37 @@ def text(results: Results) -> str:
     return "\n\n".join(blocks)
 
 
-def _by_view(results: Results) -> Table:
-    views = results["by_view"]
+def _headline(results: Results, title: str, keys: list[str] | None = None) -> Table:
+    rows = []
+    for key in keys or results["metrics"]:
+        interval = " to ".join(_figure(key, end) for end in results["intervals"].get(key, []))
+        figure, trivial = (_figure(key, results[side].get(key)) for side in ("metrics", "baseline"))
+        rows.append([_title(key), figure, interval, trivial])
+    return Table(title, ["", "model", "95% interval", "trivial"], rows)
+
+
+def _by_view(results: Results, unit: str) -> Table:
+    views, classes = results["by_view"], results["classes"] * (len(results["classes"]) <= _MOST_CLASS_COLUMNS)
     several = any(len(found["folds"]) > 1 for found in views.values())
     columns = {"worst": "worst fold", "mean": "mean", "best": "best fold"} if several else {"mean": "accuracy"}
     rows = [
         [view or "all", f"{found['walks']:,}"]
         + [_figure("accuracy", rate) for rate in (*(found[key] for key in columns), found["baseline"]["accuracy"])]
+        + [_figure("accuracy", found["by_class"].get(name)) for name in classes]
         for view, found in views.items()
     ]
-    return Table("Accuracy by view", ["view", "walks", *columns.values(), "trivial"], rows)
+    title = "Accuracy by view" + " and class" * bool(classes)
+    return Table(title, ["view", unit, *columns.values(), "trivial", *classes], rows)
+
+
+def _by_class(results: Results) -> Table:
+    counts = np.array(results["confusion"])
+    right, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
+    rows = [
+        [name, f"{total:,}"] + [_figure("", hits / of if of else None) for of in (total, chosen, (total + chosen) / 2)]
+        for name, hits, total, chosen in zip(results["classes"], right, true, predicted, strict=True)
+    ]
+    return Table("By class", ["class", "walks", "recall", "precision", "F1"], rows)
 
 
 def _by_probe_view(results: Results) -> Table:
@@ -93,15 +122,15 @@ def _by_probe_view(results: Results) -> Table:
     return Table("Rank-1 by probe view", ["view", *names], rows)
 
 
-def _by_classifier(results: Results) -> Table:
+def _compared(results: Results, title: str, contests: dict[str, Any]) -> Table:
     keys = list(results["intervals"])
-    times = [key for key in ("fit_seconds", "predict_seconds") if key in next(iter(results["classifiers"].values()))]
+    times = [key for key in ("fit_seconds", "predict_seconds") if key in next(iter(contests.values()))]
     rows = [
         [name, *(_figure(key, found["metrics"][key]) for key in keys), *(f"{found[key]:.2f}" for key in times)]
-        for name, found in results["classifiers"].items()
+        for name, found in contests.items()
     ]
     rows.append(["trivial", *(_figure(key, results["baseline"][key]) for key in keys), *[""] * len(times)])
-    return Table("Classifiers", ["", *map(_title, keys), *(key.replace("_", " ") for key in times)], rows)
+    return Table(title, ["", *map(_title, keys), *(key.replace("_", " ") for key in times)], rows)
 
 
 def _title(key: str) -> str:

@@ -5,13 +5,14 @@ one length and mark the real frames in `valid`: padding changes no result, and n
 """
 
 from gaitjax.images.alignment import Aligned, align
-from gaitjax.images.augmentation import Augmentation, jitter
+from gaitjax.images.augmentation import Augmentation, jitter, stretch
 from gaitjax.images.bits import pack, unpack
 from gaitjax.images.cycle import gait_period, whole_cycles
 from gaitjax.images.energy import (
     Energies,
     afdei,
     cei,
+    channels,
     combine,
     frame_differences,
     gei,
@@ -28,6 +29,7 @@ __all__ = [
     "afdei",
     "align",
     "cei",
+    "channels",
     "combine",
     "frame_differences",
     "fuse_moments",
@@ -40,6 +42,7 @@ __all__ = [
     "pack",
     "packed_energies",
     "sobel_edge",
+    "stretch",
     "unpack",
     "whole_cycles",
 ]

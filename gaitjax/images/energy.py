@@ -61,6 +61,12 @@ def cei(frames: Frames, valid: Valid = None) -> Image:
     return combine(Energies(gei(frames, valid), afdei(frames, valid), gei_max(frames, valid)))
 
 
+def channels(energies: Energies) -> Float[Array, "height width 3"]:
+    """Shape, motion and spread as the colours of one picture: GEI, sqrt(AFDEI) and 2 sqrt(GEI (1 - GEI))."""
+    spread = 2 * jnp.sqrt(jnp.maximum(energies.gei * (1 - energies.gei), 0))
+    return jnp.stack([energies.gei, jnp.sqrt(energies.afdei), spread], axis=-1)
+
+
 def packed_energies(words: UInt32[Array, "words height width"], valid: UInt32[Array, " words"]) -> Energies:
     """`gei`, `afdei` and `gei_max` of frames and a mask that went through `pack`, by counting bits."""
 

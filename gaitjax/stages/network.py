@@ -1,6 +1,6 @@
-"""A neural network as a classifier stage."""
+"""A neural network as a stage: a classifier, or an encoder that learns by classifying."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -8,27 +8,36 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import nnx
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh
 from jaxtyping import Array
+from scipy.special import softmax
 
 from gaitjax import journal
 from gaitjax.errors import InputError
 from gaitjax.images import Augmentation
 from gaitjax.models import Model, sharding
+from gaitjax.models.functional import Weights, as_float, weights_of, with_weights
 from gaitjax.stage import Examples, Stage, State
+from gaitjax.stages.batches import batched, in_batches
 from gaitjax.stages.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
 from gaitjax.stages.classifier import balanced_weights
-from gaitjax.stages.training import Weights, trainer
+from gaitjax.stages.training import OPTIMIZERS, SCHEDULES, learning_rates, optimizer_named, trainer
 
-_SCHEDULES = {"constant": optax.constant_schedule(1.0), "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000)}
+_LOSSES = {
+    "cross_entropy": optax.softmax_cross_entropy,
+    "mse": lambda logits, targets: jnp.square(jax.nn.softmax(logits) - targets).sum(axis=1),
+}
 _ROWS_PER_CLASS = {"none": None, "over": np.max, "under": np.min}
 
 
 def network(
     *,
     model: Model,
+    output: str = "scores",
+    loss: str = "cross_entropy",
     epochs: int = 50,
     batch_size: int = 32,
+    optimizer: str = "adam",
     learning_rate: float = 1e-3,
     schedule: str = "constant",
     weight_decay: float = 0.0,
@@ -36,54 +45,56 @@ def network(
     resample: str = "none",
     augment: bool = False,
     augmentation: Augmentation | None = None,
+    mixup: float = 0.0,
 ) -> Stage:
-    """Train `model` with Adam on cross-entropy, and give class probabilities. uint8 input is scaled to [0, 1].
+    """Train `model` with Adam, and give class probabilities or, as `output`, the "features" under its last layer.
 
+    uint8 input is scaled to [0, 1]. The `loss` "mse" is the squared error of the probabilities.
     `schedule` is "constant", or "cosine" with a warm-up over the first 5% of steps. `resample` redraws every
     class, each epoch, to the size of the largest ("over") or smallest ("under"). `augment` turns
     `augmentation` on. Validation people only draw the learning curves: the last epoch's weights are kept.
     """
-    check_choice("schedule", schedule, _SCHEDULES)
+    check_choice("output", output, ("scores", "features"))
+    check_choice("loss", loss, _LOSSES)
+    check_choice("optimizer", optimizer, OPTIMIZERS)
+    check_choice("schedule", schedule, SCHEDULES)
     check_choice("resample", resample, _ROWS_PER_CLASS)
-    check_positive("epochs", epochs, whole=True)
+    if epochs != 0 or output == "scores":  # a pretrained network has features before any training
+        check_positive("epochs", epochs, whole=True)
     check_positive("batch_size", batch_size, whole=True)
     check_positive("learning_rate", learning_rate)
     if augment and augmentation is None:
         raise InputError("augment is on, but this network has no augmentation. Give it one, such as images.jitter.")
 
-    @jax.jit(static_argnums=(1, 2))
+    @jax.jit(static_argnums=(1, 2, 3))
+    def drawn(key: Array, shape: tuple[int, ...], classes: int, given: tuple[str, ...]) -> Weights:
+        weights = weights_of(model(shape, classes, nnx.Rngs(key)))
+        return {name: member for name, member in weights.items() if name not in given}
+
     def initialise(key: Array, shape: tuple[int, ...], classes: int) -> Weights:
-        return _text_keys(nnx.to_pure_dict(nnx.state(model(shape, classes, nnx.Rngs(key)))))
+        published = nnx.eval_shape(lambda: model(shape, classes, nnx.Rngs(0))).published()
+        if not published and not epochs:
+            raise InputError("epochs=0 would leave this network's weights random. Train it for at least one.")
+        return drawn(key, shape, classes, tuple(published)) | published
 
-    def logits(weights: Weights, x: Array, classes: int) -> Array:
-        graph, state = nnx.split(nnx.eval_shape(lambda: model(x.shape[1:], classes, nnx.Rngs(0))))
-        nnx.replace_by_pure_dict(state, weights)
-        return nnx.merge(graph, state)(x)  # type: ignore[operator]
-
-    @jax.jit(static_argnums=2)
-    def probabilities(weights: Weights, x: Array, classes: int) -> Array:
-        return jax.nn.softmax(logits(weights, _as_float(x), classes))
-
-    def predict(weights: Weights, x: Any, classes: int, mesh: Mesh) -> np.ndarray:
-        """In batches of one size, so that one program serves any number of rows."""
-        size, rows = batch_size * (1 if jax.default_backend() == "cpu" else 32), np.arange(len(x))
-        x, by_row = np.asarray(x), NamedSharding(mesh, PartitionSpec(sharding.AXIS))
-        weights = jax.device_put(weights, sharding.placement(mesh, weights))
-        with jax.set_mesh(mesh):
-            # Each batch is fetched before the next is sent: a long queue of sharded calls deadlocks XLA on a CPU.
-            batches = (jax.device_put(x[part], by_row) for part in _batched(rows, size))
-            return np.concatenate([np.asarray(probabilities(weights, batch, classes)) for batch in batches])[: len(x)]
+    @jax.jit(static_argnames="classes")
+    def forward(weights: Weights, x: Array, classes: int) -> Array:
+        module = with_weights(partial(model, x.shape[1:], classes), weights)
+        return module.features(as_float(x)) if output == "features" else jax.nn.softmax(module(as_float(x)))
 
     @cache
     def train_for(classes: int) -> Any:
-        def loss(weights: Weights, key: Array, batch: tuple[Array, Array, Array]) -> Array:
-            x, y, importance = batch
-            x = _as_float(x)
+        def mean_loss(weights: Weights, key: Array, batch: tuple[Array, Array, Array]) -> Array:
+            x, targets, importance = as_float(batch[0]), jax.nn.one_hot(batch[1], classes), batch[2]
+            keys = jax.random.split(key, 3)
             if augment and augmentation:
-                x = jax.vmap(augmentation)(jax.random.split(key, len(x)), x)
-            return (importance * optax.softmax_cross_entropy_with_integer_labels(logits(weights, x, classes), y)).mean()
+                x = jax.vmap(augmentation)(jax.random.split(keys[0], len(x)), x)
+            if mixup:
+                x, targets = _mixed(keys[1], mixup * (importance > 0), x, targets)
+            logits = with_weights(partial(model, x.shape[1:], classes), weights)(x, keys[2])
+            return (importance * _LOSSES[loss](logits, targets)).mean()
 
-        return trainer(loss, optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(weight_decay)))
+        return trainer(mean_loss, optimizer_named(optimizer, weight_decay))
 
     def mesh_for(x: Any) -> Mesh:
         # A network on feature vectors is too small to gain from a second device.
@@ -98,39 +109,43 @@ def network(
         order_seed, mesh = jax.random.key_data(order_key).tolist(), mesh_for(x)
 
         def rows_of(epoch: int) -> np.ndarray:
-            return _batched(_epoch_rows(np.random.default_rng([*order_seed, epoch]), y, resample), batch_size)
+            return batched(_epoch_rows(np.random.default_rng([*order_seed, epoch]), y, resample), batch_size)
 
         def assess(weights: Weights) -> list[float]:
-            if not len(validation.y):
+            if not np.isin(validation.y, y).any():  # as in identification, where every held-out class is new
                 return []
-            shares = predict(weights, validation.x, classes, mesh)
+            shares = in_batches(partial(forward, classes=classes), weights, validation.x, batch_size, mesh)
+            if output == "features":
+                last = jax.device_get(weights["output"])
+                shares = softmax(shares @ last["kernel"] + last["bias"], axis=1)
             likelihood = shares[np.arange(len(shares)), validation.y].clip(1e-30)
             return [-np.log(likelihood).mean(), np.mean(shares.argmax(axis=1) == validation.y)]
 
-        steps = len(rows_of(0))
-        progress = 1000 * (np.arange(epochs * steps) + 0.5) / (epochs * steps)
-        rates = learning_rate * np.broadcast_to(_SCHEDULES[schedule](progress), progress.shape)
-        weights, history = train_for(classes)(
-            step_key,
-            initialise(start_key, x.shape[1:], classes),
-            rates=rates.astype(np.float32).reshape(epochs, steps),
-            rows_of=rows_of,
-            batch_of=lambda rows: (x[rows], y[rows], importance[rows] * (rows >= 0)),
-            assess=assess,
-            mesh=mesh,
-        )
-        _record_curves(history)
+        weights = initialise(start_key, x.shape[1:], classes)
+        if epochs:
+            weights, history = train_for(classes)(
+                step_key,
+                weights,
+                rates=learning_rates(learning_rate, schedule, epochs, len(rows_of(0))),
+                rows_of=rows_of,
+                batch_of=lambda rows: (x[rows], y[rows], importance[rows] * (rows >= 0)),
+                assess=assess,
+                mesh=mesh,
+            )
+            _record_curves(history)
         return {"weights": weights, "shape": np.array(x.shape[1:]), "seen": np.isin(np.arange(classes), y)}
 
     def apply(state: State, x: Any) -> Any:
-        x, classes = _checked(x), len(state["seen"])
+        x, function = _checked(x), partial(forward, classes=len(state["seen"]))
         if isinstance(x, jax.core.Tracer):
-            shares = probabilities(state["weights"], x, classes)
+            found = function(state["weights"], x)
         elif x.shape[1:] == (shape := tuple(state["shape"].tolist())):
-            shares = predict(state["weights"], x, classes, mesh_for(x))
+            found = in_batches(function, state["weights"], x, batch_size, mesh_for(x))
         else:
             raise InputError(f"This network was trained on inputs of shape {shape}, not {x.shape[1:]}.")
-        shares = shares * state["seen"]
+        if output == "features":
+            return found
+        shares = found * state["seen"]
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
 
     return Stage(fit, apply)
@@ -142,18 +157,10 @@ def _checked(x: Any) -> Any:
     return (rows if rows.dtype == np.uint8 else features(rows)).reshape(np.shape(x))
 
 
-def _as_float(x: Array) -> Array:
-    return x / jnp.float32(255) if x.dtype == jnp.uint8 else x.astype(jnp.float32)
-
-
-def _text_keys(tree: Any) -> Any:
-    """NNX numbers the members of a list, and a checkpoint gives every key back as text."""
-    return {str(key): _text_keys(value) for key, value in tree.items()} if isinstance(tree, dict) else tree
-
-
-def _batched(rows: np.ndarray, size: int) -> np.ndarray:
-    """Rows in batches, the last one filled up with -1."""
-    return np.pad(rows, (0, -len(rows) % size), constant_values=-1).reshape(-1, size)
+def _mixed(key: Array, most: Array, *arrays: Array) -> list[Array]:
+    """Each row blended with the one before it, which in a padded batch may stand in for a real one."""
+    shares = most * jax.random.uniform(key, most.shape)
+    return [array + (shares * (jnp.roll(array, 1, axis=0) - array).T).T for array in arrays]
 
 
 def _epoch_rows(generator: np.random.Generator, y: np.ndarray, resample: str) -> np.ndarray:

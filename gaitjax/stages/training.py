@@ -21,6 +21,12 @@ Batch = Any
 Loss = Callable[[Weights, Array, Batch], Array]
 """`loss(weights, key, batch)`."""
 
+SCHEDULES = {"constant": optax.constant_schedule(1.0), "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000)}
+"""Factors on the learning rate, by thousandths of the training."""
+
+OPTIMIZERS = ("adam", "muon")
+
+_ADAM_BESIDE_MUON = 0.25
 _SECONDS_BETWEEN_CHECKPOINTS = 15.0
 _ACCELERATOR_STEPS_PER_CALL = 16  # a small network's step is shorter there than a call from Python
 
@@ -30,6 +36,32 @@ class Trained(NamedTuple):
 
     weights: Weights
     history: np.ndarray
+
+
+def optimizer_named(name: str, weight_decay: float) -> optax.GradientTransformation:
+    """One of `OPTIMIZERS`, without its learning rate. Muon takes the convolutions, and leaves the rest to Adam."""
+    if name == "adam":
+        return optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(weight_decay))
+
+    def as_matrix(array: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        return optax.contrib.MuonDimensionNumbers((0, 1, 2), 3) if array.ndim == 4 else None
+
+    return optax.contrib.muon(
+        -1.0,  # undoes the change of sign that a learning rate brings
+        weight_decay=weight_decay,
+        adam_weight_decay=weight_decay,
+        adam_b2=0.99,
+        adam_learning_rate=-_ADAM_BESIDE_MUON,
+        consistent_rms=0.2,
+        muon_weight_dimension_numbers=lambda weights: jax.tree.map(as_matrix, weights),
+    )
+
+
+def learning_rates(peak: float, schedule: str, epochs: int, steps: int) -> np.ndarray:
+    """One rate a step, as (epochs, steps)."""
+    progress = 1000 * (np.arange(epochs * steps) + 0.5) / (epochs * steps)
+    rates = peak * np.broadcast_to(SCHEDULES[schedule](progress), progress.shape)
+    return rates.astype(np.float32).reshape(epochs, steps)
 
 
 def trainer(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[..., Trained]:

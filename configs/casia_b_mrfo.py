@@ -1,0 +1,29 @@
+"""SqueezeNet and EfficientNet-B0, multi-set CCA, improved manta-ray selection and a narrow network ("GaitDONet").
+
+    python -m gaitjax.main --config=configs/casia_b_mrfo.py:cpu --config.data.path=CASIA-B
+
+The task is walking condition, over all views. docs/papers.md shows how to ask for identity, for RGB frames and for
+the paper's own split.
+
+    :cpu    energy images, small inputs, and MobileNetV2 in place of SqueezeNet
+    :quick  few people, no fine-tuning, and a short search
+"""
+
+from ml_collections import ConfigDict
+
+from gaitjax import models, stages
+from gaitjax.parts import in_turn, part, side_by_side
+from gaitjax.recipes import deep_features
+
+
+def get_config(size: str = "") -> ConfigDict:
+    config, backbones = deep_features(
+        "casia_b_mrfo", size, squeezenet="mobilenet_v2", efficientnet_b0="efficientnet_b0"
+    )
+    select = part(stages.swarm_selection, algorithm="improved_mrfo", iterations=50, max_rows=3000)
+    config.encoder = in_turn(backbones=backbones, fuse=part(stages.mcca), select=select)
+    narrow = part(stages.network, model=part(models.perceptron), epochs=30, schedule="cosine", class_weights=False)
+    config.heads = side_by_side(narrow=narrow, nearest=part(stages.knn, k=1, metric="cosine"))
+    if size == "quick":
+        select.iterations = 5
+    return config

@@ -1,0 +1,69 @@
+"""Keeping a slow stage's state and output between runs, by everything that decides them."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import jax
+import numpy as np
+
+import gaitjax
+from gaitjax import checkpoints, journal, runs, runtime
+from gaitjax.stage import Examples, Inputs, Stage, State
+
+logger = logging.getLogger(__name__)
+
+
+def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
+    """`stage`, whose output is one array, and which its plain `settings` describe in full.
+
+    The arguments' own bytes are the key, so the data, the split, the seed and every earlier stage are part of it.
+    """
+
+    def fit(key: jax.Array, train: Examples, validation: Examples) -> State:
+        arguments = jax.random.key_data(key), train, validation
+        with _entry("fit", [settings, _file_stamps(settings)], arguments) as path:
+            notes = path / "journal.json"
+            if notes.exists():
+                logger.info("Reusing a network that was trained in the same way, from %s", path)
+                journal.record(**json.loads(notes.read_text(encoding="utf-8")), from_cache=True)
+            else:
+                checkpoints.save(path / "state", stage.fit(key, train, validation))
+                runs.write_json(notes, journal.recorded())  # last, so that it marks the entry as whole
+            return checkpoints.load(path / "state")
+
+    def apply(state: State, x: Inputs) -> Inputs:
+        with _entry("apply", settings, (state, x)) as path:
+            if not (path / "output.npy").exists():
+                with runs.replacing(path / "output.npy") as draft, draft.open("wb") as file:
+                    np.save(file, stage.apply(state, x))
+            return np.load(path / "output.npy")
+
+    return Stage(fit, apply)
+
+
+@contextmanager
+def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
+    """A folder for these settings and arrays alone. A second process that needs it waits for the first."""
+    leaves = [np.ascontiguousarray(leaf) for leaf in jax.tree.leaves(arrays)]
+    shapes = [(leaf.shape, leaf.dtype.str) for leaf in leaves]
+    digest = hashlib.sha256(json.dumps([gaitjax.__version__, settings, shapes]).encode())
+    for leaf in leaves:
+        digest.update(leaf.data)
+    folder = runtime.cache_folder() / "features"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # features of walks are biometric data
+    path = folder / f"{kind}_{digest.hexdigest()[:32]}"
+    path.mkdir(exist_ok=True)
+    with filelock.FileLock(path / ".lock"):
+        yield path
+
+
+def _file_stamps(settings: dict[str, Any]) -> list[tuple[int, int]]:
+    """A file of weights may be replaced under the same name."""
+    files = [Path(file).expanduser() for file in [settings.get("model", {}).get("weights")] if file]
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]

@@ -1,0 +1,30 @@
+"""Running a network over any number of rows with one compiled program."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from gaitjax.models import sharding
+
+_ACCELERATOR_BATCH_BYTES = 1 << 22
+
+
+def batched(rows: np.ndarray, size: int) -> np.ndarray:
+    """Rows in batches, the last one filled up with -1."""
+    return np.pad(rows, (0, -len(rows) % size), constant_values=-1).reshape(-1, size)
+
+
+def in_batches(function: Callable[[Any, Array], Array], weights: Any, x: Any, size: int, mesh: Mesh) -> np.ndarray:
+    """`function(weights, x)` for a jitted function that treats each row alone."""
+    x, by_row = np.asarray(x), NamedSharding(mesh, PartitionSpec(sharding.AXIS))
+    if jax.default_backend() != "cpu":  # where a call from Python takes longer than a small batch does
+        size *= int(np.clip(_ACCELERATOR_BATCH_BYTES // (size * x[0].nbytes), 1, 8))
+    weights = jax.device_put(weights, sharding.placement(mesh, weights))
+    with jax.set_mesh(mesh):
+        # Each batch is fetched before the next is sent: a long queue of sharded calls deadlocks XLA on a CPU.
+        batches = (jax.device_put(x[part], by_row) for part in batched(np.arange(len(x)), size))
+        return np.concatenate([np.asarray(function(weights, batch)) for batch in batches])[: len(x)]

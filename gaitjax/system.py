@@ -1,0 +1,73 @@
+"""The stages that a config lists, built."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from gaitjax import models, parts, stages
+from gaitjax.caching import cached
+from gaitjax.errors import InputError
+from gaitjax.models import backbones
+from gaitjax.stage import Inputs, Stage, State, chain
+
+_WORTH_CACHING = (stages.network,)
+
+
+class System(NamedTuple):
+    """An encoder and the heads that are compared on its output. The first head gives the headline figures.
+
+    If `steps` holds the encoder's stages, that head is also tried after each of them.
+    """
+
+    encoder: Stage
+    heads: dict[str, Any]
+    steps: dict[str, Stage]
+
+    def contests(self, state: State, *inputs: Inputs) -> Iterator[tuple[str, str, Any, list[Inputs]]]:
+        """Each head with the encoded inputs that it is to work on, under a section of the results and a name."""
+        first, encoded = next(iter(self.heads.values())), list(inputs)
+        for step, stage in self.steps.items():
+            encoded = [stage.apply(state.get(step, {}), x) for x in encoded]
+            if isinstance(encoded[0], dict):
+                for branch in encoded[0]:
+                    yield "steps", f"{step}/{branch}", first, [x[branch] for x in encoded]
+            elif step != list(self.steps)[-1]:
+                yield "steps", step, first, encoded
+        encoded = encoded if self.steps else [self.encoder.apply(state, x) for x in inputs]
+        yield from (("heads", name, head, encoded) for name, head in self.heads.items())
+
+
+def matches_a_gallery(config: ConfigDict) -> bool:
+    """Whether new people are enrolled and matched. Under a split by walk or frame, people are ordinary classes."""
+    return config.task.name == "identity" and config.protocol.split == "person"
+
+
+def build_system(config: ConfigDict) -> System:
+    """Whatever is wrong with the stages is said before any data is read."""
+
+    def kept(built: Any, spec: ConfigDict) -> Any:
+        return cached(built, parts.to_plain(spec)) if config.cache and spec.part in _WORTH_CACHING else built
+
+    steps = parts.members(config.encoder, kept) if config.stepwise and config.encoder.part is chain else {}
+    system = System(parts.build(config.encoder, kept), parts.members(config.heads), steps)
+    if not system.heads:
+        raise InputError("The config has no head. List a classifier in config.heads.")
+    if matches_a_gallery(config):
+        if config.protocol.folds or config.protocol.per_view:
+            raise InputError("Identity is matched across views in one split. Turn protocol.folds and per_view off.")
+    elif not all(isinstance(head, Stage) for head in system.heads.values()):
+        raise InputError("A distance can only match new people's identity. Use a classifier, such as stages.knn.")
+    for spec in _backbones(config):
+        backbones.pretrained(spec.substitute or spec.name, (64, 64), spec.weights)
+    return system
+
+
+def substitutes(config: ConfigDict) -> dict[str, str]:
+    """The backbone that stands in for each one that is not used."""
+    return {spec.name: spec.substitute for spec in _backbones(config) if spec.substitute not in ("", spec.name)}
+
+
+def _backbones(config: ConfigDict) -> list[ConfigDict]:
+    listed = [*parts.in_use(config.encoder), *parts.in_use(config.heads)]
+    return [spec for spec in listed if spec.part is models.pretrained]
