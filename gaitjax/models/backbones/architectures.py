@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-import jax
 from flax import nnx
 from jax.nn import relu
 
@@ -19,6 +18,8 @@ from gaitjax.models.backbones.layers import (
     Layer,
     MaxPool,
     identity,
+    relu6,
+    silu,
 )
 
 Blocks = Sequence[Sequence[Layer]]
@@ -137,7 +138,7 @@ ARCHITECTURES = {
     "vgg16": Architecture(partial(_vgg, (2, 2, 3, 3, 3)), 4096, 32),
     "vgg19": Architecture(partial(_vgg, (2, 2, 4, 4, 4)), 4096, 32),
     "squeezenet": Architecture(_squeezenet, 512, 17),
-    "mobilenet_v2": Architecture(partial(_inverted_residuals, _MOBILENET, jax.nn.relu6, False), 1280, 1),
-    "efficientnet_b0": Architecture(partial(_inverted_residuals, _EFFICIENTNET, jax.nn.silu, True), 1280, 1),
+    "mobilenet_v2": Architecture(partial(_inverted_residuals, _MOBILENET, relu6, False), 1280, 1),
+    "efficientnet_b0": Architecture(partial(_inverted_residuals, _EFFICIENTNET, silu, True), 1280, 1),
 }
 NAMES = tuple(ARCHITECTURES)

@@ -1,7 +1,7 @@
 """The layers that the backbones share. One with weights knows their names in the publisher's file."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -22,14 +22,37 @@ class Tensors(Protocol):
         """The tensor of that name, which must have that shape."""
 
 
+@jax.custom_vjp
+def silu(x: Array) -> Array:
+    """`jax.nn.silu` in one pass, keeping only its input for the gradient."""
+    return x / 2 * (1 + jnp.tanh(x / 2))
+
+
+def _silu_gradient(x: Array, gradient: Array) -> tuple[Array]:
+    gate = (1 + jnp.tanh(x / 2)) / 2
+    return (gradient * gate * (1 + x * (1 - gate)),)
+
+
+silu.defvjp(lambda x: (silu(x), x), _silu_gradient)
+
+
+@jax.custom_vjp
+def relu6(x: Array) -> Array:
+    """`jax.nn.relu6`, keeping one mask for the gradient where that keeps two."""
+    return jax.nn.relu6(x)
+
+
+relu6.defvjp(lambda x: (relu6(x), (x > 0) & (x < 6)), lambda passed, gradient: (jnp.where(passed, gradient, 0),))
+
+
 def identity(x: Array) -> Array:
     return x
 
 
 class Layer(nnx.Module):
-    """Work on the weights alone is done in `prepare`, so that a loop over images does not repeat it."""
+    """A function of one array."""
 
-    def prepare(self) -> Function:
+    def __call__(self, x: Array) -> Array:
         raise NotImplementedError
 
 
@@ -39,16 +62,11 @@ class Chain(Layer):
     def __init__(self, *layers: Layer, residual: bool = False) -> None:
         self.layers, self.residual = nnx.List(layers), residual
 
-    def prepare(self) -> Function:
-        functions = [layer.prepare() for layer in self.layers]
-
-        def chain(x: Array) -> Array:
-            y = x
-            for function in functions:
-                y = function(y)
-            return x + y if self.residual else y
-
-        return chain
+    def __call__(self, x: Array) -> Array:
+        y = x
+        for layer in self.layers:
+            y = layer(y)
+        return x + y if self.residual else y
 
 
 class Convolution(Layer):
@@ -79,10 +97,12 @@ class Convolution(Layer):
         if norm:
             self.scale = nnx.Param(jnp.ones(outputs))
 
-    def prepare(self) -> Function:
-        kernel, bias = self.kernel[...] * self.scale[...] if self.norm else self.kernel[...], self.bias[...]
-        options: dict[str, Any] = {"stride": self.stride, "padding": self.padding, "depthwise": self.depthwise}
-        return lambda x: self.activation(convolution.convolve(x, kernel, **options) + bias)
+    def __call__(self, x: Array) -> Array:
+        kernel = self.kernel[...]
+        if self.norm:  # XLA sums the scale's gradient faster over a matrix
+            kernel = (kernel.reshape(-1, kernel.shape[3]) * self.scale[...]).reshape(kernel.shape)
+        y = convolution.convolve(x, kernel, stride=self.stride, padding=self.padding, depthwise=self.depthwise)
+        return self.activation(y + self.bias[...])
 
     def read(self, tensors: Tensors) -> dict[str, np.ndarray]:
         size, _, inputs, outputs = self.kernel.shape
@@ -119,13 +139,10 @@ class Dense(Layer):
         self.kernel = nnx.Param(nnx.initializers.he_uniform()(rngs.params(), shape))
         self.bias = nnx.Param(jnp.zeros(outputs))
 
-    def prepare(self) -> Function:
-        def dense(x: Array) -> Array:
-            if x.ndim == 4 and x.shape[1:3] != self.kept:
-                x = jnp.einsum("bhwc,ih,jw->bijc", x, *map(_adaptive_pooling, x.shape[1:3], self.kept))
-            return self.activation(sharding.matmul(x.reshape(len(x), -1), self.kernel[...]) + self.bias[...])
-
-        return dense
+    def __call__(self, x: Array) -> Array:
+        if x.ndim == 4 and x.shape[1:3] != self.kept:
+            x = jnp.einsum("bhwc,ih,jw->bijc", x, *map(_adaptive_pooling, x.shape[1:3], self.kept))
+        return self.activation(sharding.matmul(x.reshape(len(x), -1), self.kernel[...]) + self.bias[...])
 
     def read(self, tensors: Tensors) -> dict[str, np.ndarray]:
         outputs = self.kernel.shape[1]
@@ -141,13 +158,13 @@ class MaxPool(Layer):
     def __init__(self, size: int, *, ceil: bool = False) -> None:
         self.size, self.ceil = size, ceil
 
-    def prepare(self) -> Function:
-        return lambda x: convolution.max_pool(x, self.size, ceil=self.ceil)
+    def __call__(self, x: Array) -> Array:
+        return convolution.max_pool(x, self.size, ceil=self.ceil)
 
 
 class GlobalMean(Layer):
-    def prepare(self) -> Function:
-        return lambda x: x.mean(axis=(1, 2))
+    def __call__(self, x: Array) -> Array:
+        return _mean(x)
 
 
 class Fire(Layer):
@@ -158,14 +175,9 @@ class Fire(Layer):
         self.narrow = Convolution(f"{source}.expand1x1", outputs // 8, outputs // 2, 1, jax.nn.relu, rngs)
         self.wide = Convolution(f"{source}.expand3x3", outputs // 8, outputs // 2, 3, jax.nn.relu, rngs)
 
-    def prepare(self) -> Function:
-        squeeze, narrow, wide = self.squeeze.prepare(), self.narrow.prepare(), self.wide.prepare()
-
-        def fire(x: Array) -> Array:
-            x = squeeze(x)
-            return jnp.concatenate([narrow(x), wide(x)], axis=-1)
-
-        return fire
+    def __call__(self, x: Array) -> Array:
+        x = self.squeeze(x)
+        return jnp.concatenate([self.narrow(x), self.wide(x)], axis=-1)
 
 
 class Excitation(Layer):
@@ -173,13 +185,18 @@ class Excitation(Layer):
 
     def __init__(self, source: str, channels: int, hidden: int, rngs: nnx.Rngs) -> None:
         self.gate = Chain(
-            Convolution(f"{source}.conv_reduce", channels, hidden, 1, jax.nn.silu, rngs),
+            Convolution(f"{source}.conv_reduce", channels, hidden, 1, silu, rngs),
             Convolution(f"{source}.conv_expand", hidden, channels, 1, jax.nn.sigmoid, rngs),
         )
 
-    def prepare(self) -> Function:
-        gate = self.gate.prepare()
-        return lambda x: x * gate(x.mean(axis=(1, 2), keepdims=True))
+    def __call__(self, x: Array) -> Array:
+        return x * self.gate(_mean(x)[:, None, None])
+
+
+def _mean(x: Array) -> Array:
+    """Of each channel, as a product: XLA would fuse the activation before a reduction into it, and run both slowly."""
+    pixels = x.shape[1] * x.shape[2]
+    return (jnp.ones((len(x), 1, pixels)) @ x.reshape(len(x), pixels, -1))[:, 0] / pixels
 
 
 def _adaptive_pooling(inputs: int, outputs: int) -> np.ndarray:

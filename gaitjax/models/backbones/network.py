@@ -6,7 +6,8 @@ from jaxtyping import Array
 
 from gaitjax.errors import InputError
 from gaitjax.models.backbones.architectures import ARCHITECTURES, NAMES
-from gaitjax.models.backbones.layers import Chain
+from gaitjax.models.backbones.layers import Chain, Dense
+from gaitjax.models.convolution import in_chunks
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -34,7 +35,8 @@ class Backbone(nnx.Module):
                 raise InputError(f"This backbone was built for images of shape {(*self.shape, 3)}, not {x.shape[1:]}.")
             x = (x - _IMAGENET_MEAN) / _IMAGENET_DEVIATION
         for index in chosen:
-            x = self.blocks[index].prepare()(x)
+            block = self.blocks[index]
+            x = block(x) if isinstance(block.layers[0], Dense) else in_chunks(Chain.__call__, block, x)
         return x
 
 
