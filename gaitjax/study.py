@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 class Study(NamedTuple):
     """`walks`, `records`, `subjects`, `views` and the task's labels run in step. `records` index the prepared data.
 
-    A model's rows are walks or single frames. `splits` divide those rows, and `owners` gives the walk of each.
+    A model's rows are walks, cycles or single frames. `splits` divide those rows, and `owners` gives the walk of each.
     """
 
     catalog: Catalog
@@ -113,7 +113,7 @@ def _unit_of_split(config: ConfigDict) -> str:
     unit = config.protocol.split
     if unit not in protocols.UNITS:
         raise InputError(f"protocol.split is {unit!r}. Choose from {', '.join(protocols.UNITS)}.")
-    if unit == "frame" and not Recipe(**config.images).by_frame:
+    if unit == "frame" and Recipe(**config.images).unit != "frames":
         raise InputError("A split by frame needs single frames. Set images.kind to frames or rgb.")
     if unit != "person" and config.data.partition:
         raise InputError("data.partition divides people. Leave it out, or set protocol.split to person.")

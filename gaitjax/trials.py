@@ -87,11 +87,11 @@ def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: in
     if truth.ages is not None:
         predictions |= {"age": truth.ages, "predicted_age": group_age(first.argmax(axis=1))}
     results = classification.summarise(study.task, study.subjects, study.views, splits, first)
-    if study.recipe.by_frame:
+    if study.recipe.unit != "walks":
         people, views = study.subjects[study.owners], study.views[study.owners]
-        frames = classification.summarise(of_rows, people, views, study.splits, np.concatenate(scores[headline]))
-        results["frames"] = {key: frames[key] for key in ("metrics", "intervals", "baseline", "by_view")}
-        results["frames"]["tested"] = len(rows)
+        alone = classification.summarise(of_rows, people, views, study.splits, np.concatenate(scores[headline]))
+        results["unpooled"] = {key: alone[key] for key in ("metrics", "intervals", "baseline", "by_view")}
+        results["unpooled"] |= {"unit": study.recipe.unit, "tested": len(rows)}
     return Outcome(results | compared | {"stages": journals}, predictions)
 
 
@@ -128,11 +128,12 @@ def identify(system: System, study: Study, x: np.ndarray, folder: Path, seed: in
         if (section, name) != ("heads", next(iter(system.heads))):
             continue
         headline, results = found, recognition.summarise(found, known, probes, sets)
-        if study.recipe.by_frame:  # each frame of a probe alone, against the same gallery
+        if study.recipe.unit != "walks":  # each row of a probe alone, against the same gallery
             frames = chosen(features, owners, probing := np.isin(owners, tested[probed]))
             masks = {name: np.isin(owners[probing], tested[probed][mask]) for name, mask in sets.items()}
             alone = recognition.summaries(cross_view(matcher, known, frames), masks)
-            results["frames"] = recognition.summarise(alone, known, frames, masks) | {"tested": len(frames.views)}
+            results["unpooled"] = recognition.summarise(alone, known, frames, masks)
+            results["unpooled"] |= {"unit": study.recipe.unit, "tested": len(frames.views)}
 
     walks = np.concatenate([tested[probed][mask] for mask in sets.values()])
     predictions = _names(study, walks) | {
@@ -148,7 +149,7 @@ def _learning_material(
     study: Study, x: np.ndarray, split: protocols.Split, seed: int
 ) -> tuple[jax.Array, Examples, Examples]:
     """The arguments of `fit`. No test row is among them."""
-    view, unit = "" if split.view is None else f", view {split.view}", "frames" if study.recipe.by_frame else "walks"
+    view, unit = "" if split.view is None else f", view {split.view}", study.recipe.unit
     logger.info("Fold %d%s: %s %s to train on, %s to test", split.fold, view, len(split.train), unit, len(split.test))
     people = np.unique(study.subjects, return_inverse=True)[1]
     everyone = Examples(x, study.task.y[study.owners], people[study.owners], len(study.task.classes))

@@ -119,7 +119,7 @@ def test_rgb_frames_in_tum_gaids_layout_are_pooled_alike_by_the_run_and_by_predi
     rows = predictions(tmp_path / "run")
     assert (results["data"]["name"], results["data"]["simulated"]) == ("tum_gaid", True)
     assert {row["subject"] for row in rows} == {"p003", "p005", "p006", "p007", "p008"}
-    assert results["frames"]["tested"] == 4 * len(rows)
+    assert results["unpooled"]["tested"] == 4 * len(rows)
     [answer] = predict(tmp_path / "run", [data / "image" / rows[0]["subject"] / rows[0]["sequence"]])
     assert (answer["label"], answer["score"]) == (
         rows[0]["predicted"],
@@ -140,7 +140,9 @@ def test_the_silhouette_cnn_learns_and_a_split_by_frame_is_marked_in_every_outpu
     results = run("casia_b_cnn:quick_by_frame", tmp_path)
     assert results["unseen_people"] is False
     assert (
-        results["metrics"]["accuracy"] > results["frames"]["metrics"]["accuracy"] > 3 * results["baseline"]["accuracy"]
+        results["metrics"]["accuracy"]
+        > results["unpooled"]["metrics"]["accuracy"]
+        > 3 * results["baseline"]["accuracy"]
     )
     outputs = [(tmp_path / name).read_text() for name in ("results.json", "predictions.csv", "report.html", "run.json")]
     assert all("SPLIT BY FRAME" in text for text in (*outputs, summary.text(results)))
@@ -150,7 +152,7 @@ def test_an_identity_encoder_has_no_output_for_a_test_person(tmp_path):
     results = run("casia_b_cnn:quick", tmp_path, encoder__cnn__epochs=1, encoder__cnn__loss="mse")
     outputs = len(runs.load_stage(tmp_path, "fold1", "encoder")["cnn"]["seen"])
     assert outputs == results["data"]["subjects"] - results["data"]["test_subjects"]
-    assert results["frames"]["tested"] == 8 * results["probe_walks"]
+    assert results["unpooled"]["tested"] == 8 * results["probe_walks"]
     assert json.loads((tmp_path / "results.json").read_text())["unseen_people"] is True
 
 

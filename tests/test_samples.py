@@ -33,6 +33,16 @@ def test_chosen_frames_are_usable_distinct_and_in_order(usable, count):
     assert np.diff([-1, *places, len(usable)]).max() <= len(usable) / len(times) + 1
 
 
+@given(st.sets(st.integers(0, 99), min_size=1), st.sampled_from([0, 20]))
+def test_cycles_run_from_the_first_usable_frame_to_the_last(usable, period):
+    frames, record = walk([time in usable for time in range(100)])
+    found = samples([record._replace(period=period)], [len(usable)], Recipe("gei", moments=False, cycles=3)).x
+    kept, length = frames[sorted(usable)], period or 28
+    assert len(found) == min(3, len(usable))
+    np.testing.assert_allclose(found[0], 255 * kept[:length].mean(axis=0), atol=0.51)
+    np.testing.assert_allclose(found[-1], 255 * kept[-length:].mean(axis=0), atol=0.51)
+
+
 def test_three_channels_are_shape_motion_and_spread():
     frames, record = walk([True] * 40)
     gei, afdei = frames.mean(axis=0), (frames[1:] != frames[:-1]).mean(axis=0)

@@ -35,7 +35,6 @@ _OTHER_NAMES = {
     "energies": "three energy images as channels",
     "frames": "up to {frames} silhouette frames a walk",
     "rgb": "up to {frames} RGB frames a walk",
-    "clip": "a clip of up to {frames} silhouettes",
 }
 _WALKS_A_CALL = 64
 
@@ -43,9 +42,10 @@ _WALKS_A_CALL = 64
 class Recipe(NamedTuple):
     """What to make of a walk.
 
-    `kind` is a key of `KIND_NAMES`, for one grey energy image, or "energies", "frames", "rgb" or "clip", of which
-    the last three take up to `frames` frames. `moments` fuses a grey image's Hu moments in. `whole_cycles` trims
-    the walk to them. `size` rescales an image (0 leaves it), and `width` then keeps the middle columns (0: all).
+    `kind` is a key of `KIND_NAMES` for a grey energy image, "energies" for three as channels, or "frames" or "rgb"
+    for up to `frames` single frames. `moments` fuses a grey image's Hu moments in. `cycles` makes that many energy
+    images, each of one gait cycle; with 0 there is one of the walk, which `whole_cycles` trims to them.
+    `size` rescales an image (0 leaves it), and `width` then keeps the middle columns (0: all).
     """
 
     kind: str = "cei"
@@ -54,11 +54,12 @@ class Recipe(NamedTuple):
     size: int = 0
     width: int = 0
     frames: int = 8
+    cycles: int = 0
 
     @property
-    def by_frame(self) -> bool:
-        """Whether each frame is a row of its own."""
-        return self.kind in ("frames", "rgb")
+    def unit(self) -> str:
+        """What each of a model's rows is: "walks", "cycles" or "frames"."""
+        return "frames" if self.kind in ("frames", "rgb") else "cycles" if self.cycles else "walks"
 
     def columns(self, available: int) -> slice:
         """The middle `width` of them."""
@@ -68,23 +69,20 @@ class Recipe(NamedTuple):
     @property
     def name(self) -> str:
         """What a report calls the image."""
-        if self.kind in _OTHER_NAMES:
-            return _OTHER_NAMES[self.kind].format(frames=self.frames)
-        return KIND_NAMES[self.kind] + (" + Hu moments" if self.moments else "")
+        name = (KIND_NAMES | _OTHER_NAMES)[self.kind].format(frames=self.frames) + " + Hu moments" * self.moments
+        return name + f", of each of {self.cycles} cycles a walk" * (self.unit == "cycles")
 
     def suited(self, to_geis: bool) -> "Recipe":
         """The nearest recipe that the data allows. Raises if there is none."""
         if self.kind not in (kinds := KIND_NAMES | _OTHER_NAMES):
             raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(kinds)}.")
-        if self.frames < 1:
-            raise InputError(f"images.frames is {self.frames}. Take at least one frame a walk.")
-        if self.kind == "clip" and self.size:
-            raise InputError("A clip is not rescaled. Set images.size to 0, and choose its size with data.size.")
-        if to_geis and self.kind in ("afdei", "frames", "clip"):
+        if self.frames < 1 or self.cycles < 0:
+            raise InputError("images.frames takes at least one frame a walk, and images.cycles counts from 0.")
+        if to_geis and self.kind in ("afdei", "frames"):
             name = KIND_NAMES.get(self.kind, repr(self.kind))
             raise InputError(f"This data holds only GEIs, and {name} needs frames. Choose another kind of image.")
         kind = "gei_edge" if to_geis and self.kind == "cei" else self.kind
-        return self._replace(kind=kind, moments=self.moments and kind in KIND_NAMES)
+        return self._replace(kind=kind, moments=self.moments and kind in KIND_NAMES, cycles=self.cycles * (not to_geis))
 
 
 class Pictures(NamedTuple):

@@ -1,54 +1,60 @@
-"""Records to what a model takes: an energy image or a packed clip for each walk, or a few of its frames."""
+"""Records to the rows that a model takes: one for each walk, or for some of its cycles or frames."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt8, UInt32
+from jaxtyping import Bool, Int, UInt8
 from PIL import Image
 
 from gaitjax.data.energy import Recipe, energy_images
 from gaitjax.data.records import Record
 from gaitjax.images.bits import FRAMES_PER_WORD
 
+_USUAL_CYCLE = 28  # frames, for a walk whose own period was not found
+
 
 class Samples(NamedTuple):
-    """One row a walk or a frame. `walks` numbers the walk that each row comes from, and never falls."""
+    """`walks` numbers the walk that each row of `x` comes from, and never falls."""
 
-    x: np.ndarray
+    x: UInt8[np.ndarray, "rows height width ..."]
     walks: Int[np.ndarray, " rows"]
 
 
 def walk_of_each_row(frames: Sequence[int], recipe: Recipe) -> Int[np.ndarray, " rows"]:
     """`Samples.walks`, for walks that have this many usable frames."""
-    return np.repeat(np.arange(len(frames)), np.minimum(frames, recipe.frames if recipe.by_frame else 1))
+    most = {"walks": 1, "cycles": recipe.cycles, "frames": recipe.frames}[recipe.unit]
+    return np.repeat(np.arange(len(frames)), np.minimum(frames, most))
 
 
 def samples(
     records: Iterable[Record], frames: Sequence[int], recipe: Recipe, factors: np.ndarray | None = None
 ) -> Samples:
-    """`frames` counts each record's usable frames. `factors` is as in `energy_images`."""
+    """`frames` counts each record's usable frames. `factors` has one for each, as in `energy_images`."""
     walks = walk_of_each_row(frames, recipe)
-    if not recipe.by_frame and recipe.kind != "clip":
-        return Samples(energy_images(records, len(frames), recipe, factors).images, walks)
-    x, filled = np.empty(0), 0
+    if recipe.unit != "frames":
+        if recipe.cycles:
+            records = (cycle for record in records for cycle in _cycles(record, recipe.cycles))
+        scale = None if factors is None else np.asarray(factors)[walks]
+        return Samples(energy_images(records, len(walks), recipe, scale).images, walks)
+    x, filled = np.empty(0, np.uint8), 0
     for record in records:
-        rows = chosen_frames(record, recipe) if recipe.by_frame else _clip(record, recipe)[None]
+        rows = _frames(record, recipe)
         if not filled:
-            x = np.empty((len(walks), *rows.shape[1:]), rows.dtype)
+            x = np.empty((len(walks), *rows.shape[1:]), np.uint8)
         x[filled : filled + len(rows)] = rows
         filled += len(rows)
     return Samples(x, walks)
 
 
-def chosen_frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames height width ..."]:
+def _frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames height width ..."]:
     """Up to `recipe.frames` usable frames, spread evenly over the walk, and none of them twice."""
     count = min(recipe.frames, record.frames)
     places = (2 * np.arange(count) + 1) * record.frames // (2 * count)
     if recipe.kind == "rgb":
         frames = record.pixels[places]
     else:
-        words, bits = np.divmod(_usable(record)[places], FRAMES_PER_WORD)
+        words, bits = np.divmod(np.flatnonzero(_usable(record))[places], FRAMES_PER_WORD)
         frames = (record.pixels[words] >> bits.astype(np.uint32)[:, None, None] & 1).astype(np.uint8) * np.uint8(255)
     if recipe.size not in (0, frames.shape[1]):
         size = recipe.size, recipe.size
@@ -56,13 +62,16 @@ def chosen_frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames h
     return frames[:, :, recipe.columns(frames.shape[2])]
 
 
-def _clip(record: Record, recipe: Recipe) -> UInt32[np.ndarray, "words height width"]:
-    """The stretch of `recipe.frames` with the most usable frames, still packed. The others are blank."""
-    length = -(-recipe.frames // FRAMES_PER_WORD)
-    start = int(np.convolve(np.bitwise_count(record.valid), np.ones(min(length, len(record.valid))), "valid").argmax())
-    words = (record.pixels & record.valid[:, None, None])[start : start + length]
-    return np.pad(words[:, :, recipe.columns(words.shape[2])], ((0, length - len(words)), (0, 0), (0, 0)))
+def _cycles(record: Record, count: int) -> Iterator[Record]:
+    """Stretches of one period's worth of usable frames, from the walk's first to its last. They may overlap."""
+    usable, length = _usable(record), record.period or _USUAL_CYCLE
+    place = np.cumsum(usable) - 1
+    starts = np.linspace(0, max(0, record.frames - length), min(count, record.frames)).astype(int)
+    for start in starts:
+        valid = np.packbits(usable & (place >= start) & (place < start + length), bitorder="little").view("<u4")
+        first, last = np.flatnonzero(valid)[[0, -1]]
+        yield Record(record.pixels[first : last + 1], valid[first : last + 1], 0)
 
 
-def _usable(record: Record) -> np.ndarray:
-    return np.flatnonzero(np.unpackbits(record.valid.astype("<u4").view(np.uint8), bitorder="little"))
+def _usable(record: Record) -> Bool[np.ndarray, " time"]:
+    return np.unpackbits(record.valid.astype("<u4").view(np.uint8), bitorder="little").astype(bool)

@@ -7,7 +7,7 @@ import numpy as np
 from gaitjax.data.catalog import Walk
 from gaitjax.data.energy import KIND_NAMES, Recipe, energy_images
 from gaitjax.data.records import Record
-from gaitjax.data.samples import chosen_frames
+from gaitjax.data.samples import samples
 from gaitjax.images import unpack
 
 _FRAMES_SHOWN = 8
@@ -22,9 +22,10 @@ def choose(walks: Sequence[Walk], rows: np.ndarray) -> int:
 
 def pictures(walk: Walk, record: Record, recipe: Recipe, factor: float = 1) -> dict[str, np.ndarray]:
     """8-bit pictures by caption."""
-    found, last = {}, f"the model's input: {recipe.name}"
+    rows = samples([record], [record.frames], recipe, np.array([factor])).x
+    found, last = {}, {f"the model's input: {recipe.name}": np.hstack(list(rows[:_FRAMES_SHOWN]))}
     if recipe.kind == "rgb":
-        return {last: np.hstack(list(chosen_frames(record, recipe)[:_FRAMES_SHOWN]))}
+        return last
     kinds = ["gei", "gei_max", "edge", "gei_edge"]
     if walk.storage != "gei":
         frames = np.asarray(unpack(record.pixels))[np.asarray(unpack(record.valid))]
@@ -34,8 +35,4 @@ def pictures(walk: Walk, record: Record, recipe: Recipe, factor: float = 1) -> d
     for kind in kinds:
         plain = Recipe(kind, moments=False, whole_cycles=recipe.whole_cycles)
         found[KIND_NAMES[kind]] = energy_images([record], 1, plain).images[0]
-    if recipe.by_frame:
-        found[last] = np.hstack(list(chosen_frames(record, recipe)[:_FRAMES_SHOWN]))
-    elif recipe.kind != "clip":
-        found[last] = energy_images([record], 1, recipe, [factor]).images[0]
-    return found
+    return found | last

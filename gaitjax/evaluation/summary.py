@@ -49,13 +49,13 @@ def facts(results: Results) -> list[str]:
 
 def tables(results: Results) -> Iterator[Table]:
     """The headline figures, then those by view and by classifier."""
-    frames, matched = results.get("frames"), "view_pairs" in results
-    yield _headline(results, f"Task: {results['task']}" + ", each walk's frames pooled" * bool(frames))
-    if frames:
-        yield _headline(frames, f"Each of {frames['tested']:,} frames alone", list(frames["intervals"]))
+    alone, matched = results.get("unpooled"), "view_pairs" in results
+    yield _headline(results, f"Task: {results['task']}" + (f", each walk's {alone['unit']} pooled" if alone else ""))
+    if alone:
+        yield _headline(alone, f"Each of {alone['tested']:,} {alone['unit']} alone", list(alone["intervals"]))
     yield _by_probe_view(results) if matched else _by_view(results, "walks")
-    if frames and not matched:
-        yield _by_view(frames | {"classes": results["classes"]}, "frames")
+    if alone and not matched:
+        yield _by_view(alone | {"classes": results["classes"]}, alone["unit"])
     if not matched and len(results["classes"]) <= _MOST_CLASS_COLUMNS:
         yield _by_class(results)
     if "steps" in results:
@@ -95,7 +95,7 @@ def _by_view(results: Results, unit: str) -> Table:
         + [_figure("accuracy", found["by_class"].get(name)) for name in classes]
         for view, found in views.items()
     ]
-    title = "Accuracy by view" + " and class" * bool(classes)
+    title = "Accuracy by view" + " and class" * bool(classes) + f", {unit} alone" * (unit != "walks")
     return Table(title, ["view", unit, *columns.values(), "trivial", *classes], rows)
 
 

@@ -45,14 +45,15 @@ def network(
     resample: str = "none",
     augment: bool = False,
     augmentation: Augmentation | None = None,
-    mixup: float = 0.0,
+    mirror: bool = False,
 ) -> Stage:
-    """Train `model` with Adam, and give class probabilities or, as `output`, the "features" under its last layer.
+    """Train `model` and give class probabilities or, as `output`, the "features" under its last layer.
 
     uint8 input is scaled to [0, 1]. The `loss` "mse" is the squared error of the probabilities.
     `schedule` is "constant", or "cosine" with a warm-up over the first 5% of steps. `resample` redraws every
     class, each epoch, to the size of the largest ("over") or smallest ("under"). `augment` turns
-    `augmentation` on. Validation people only draw the learning curves: the last epoch's weights are kept.
+    `augmentation` on. With `mirror`, the output is the mean for an image and its mirror image.
+    Validation people only draw the learning curves: the last epoch's weights are kept.
     """
     check_choice("output", output, ("scores", "features"))
     check_choice("loss", loss, _LOSSES)
@@ -80,18 +81,20 @@ def network(
     @jax.jit(static_argnames="classes")
     def forward(weights: Weights, x: Array, classes: int) -> Array:
         module = with_weights(partial(model, x.shape[1:], classes), weights)
-        return module.features(as_float(x)) if output == "features" else jax.nn.softmax(module(as_float(x)))
+        if mirror and x.ndim < 3:
+            raise InputError("mirror is for images, and this network is given flat features. Turn it off.")
+        both = jnp.stack([x, x[:, :, ::-1]], axis=1).reshape(-1, *x.shape[1:]) if mirror else x
+        found = module.features(as_float(both)) if output == "features" else jax.nn.softmax(module(as_float(both)))
+        return found.reshape(len(x), -1, found.shape[1]).mean(axis=1)
 
     @cache
     def train_for(classes: int) -> Any:
         def mean_loss(weights: Weights, key: Array, batch: tuple[Array, Array, Array]) -> Array:
             x, targets, importance = as_float(batch[0]), jax.nn.one_hot(batch[1], classes), batch[2]
-            keys = jax.random.split(key, 3)
+            keys = jax.random.split(key)
             if augment and augmentation:
                 x = jax.vmap(augmentation)(jax.random.split(keys[0], len(x)), x)
-            if mixup:
-                x, targets = _mixed(keys[1], mixup * (importance > 0), x, targets)
-            logits = with_weights(partial(model, x.shape[1:], classes), weights)(x, keys[2])
+            logits = with_weights(partial(model, x.shape[1:], classes), weights)(x, keys[1])
             return (importance * _LOSSES[loss](logits, targets)).mean()
 
         return trainer(mean_loss, optimizer_named(optimizer, weight_decay))
@@ -155,12 +158,6 @@ def _checked(x: Any) -> Any:
     """Finite values in their own shape. 8-bit images stay so, to take a quarter of the memory."""
     rows = flat_rows(x)
     return (rows if rows.dtype == np.uint8 else features(rows)).reshape(np.shape(x))
-
-
-def _mixed(key: Array, most: Array, *arrays: Array) -> list[Array]:
-    """Each row blended with the one before it, which in a padded batch may stand in for a real one."""
-    shares = most * jax.random.uniform(key, most.shape)
-    return [array + (shares * (jnp.roll(array, 1, axis=0) - array).T).T for array in arrays]
 
 
 def _epoch_rows(generator: np.random.Generator, y: np.ndarray, resample: str) -> np.ndarray:
