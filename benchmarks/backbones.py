@@ -1,15 +1,19 @@
 """The backbones beside timm's and torchvision's: float32, channels last, frozen batch norm, one process.
 
     pip install torchvision timm
-    python benchmarks/backbones.py [--names vgg16 ...] [--size 96 66] [--batch 32]
+    KMP_BLOCKTIME=50 python benchmarks/backbones.py [--names vgg16 ...] [--size 96 66] [--batch 32]
 
 Both sides run from the image to the feature vector with the published architecture. Training is the gradient of
-every weight, without the optimiser's step.
+every weight, without the optimiser's step. KMP_BLOCKTIME stops the idle threads of some PyTorch builds from
+spinning through the other side's turn.
 """
 
 import argparse
+import math
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -23,6 +27,7 @@ from timing import take_turns
 from gaitjax import runtime
 from gaitjax.models import backbones, sharding
 
+TURN_SECONDS = 0.15
 Work = dict[str, Callable[[], object]]
 
 
@@ -72,12 +77,19 @@ def our_work(name: str, x: np.ndarray) -> tuple[Work, dict[str, float]]:
     return work, seconds
 
 
+def seconds_a_call(ours: Callable[[], object], peer: Callable[[], object], rounds: int) -> list[float]:
+    """A turn is several calls where one is brief, so that waking the threads does not count for much."""
+    calls = math.ceil(TURN_SECONDS / min(timeit.repeat(ours, number=1, repeat=2)))
+    turns = {name: partial(timeit.timeit, work, number=calls) for name, work in (("ours", ours), ("peer", peer))}
+    return [seconds / calls for seconds in take_turns(turns, rounds).values()]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--names", nargs="+", choices=backbones.NAMES, default=backbones.NAMES)
     parser.add_argument("--size", nargs=2, type=int, default=(96, 66))
     parser.add_argument("--batch", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     runtime.configure()
     jax.config.update("jax_enable_compilation_cache", False)
@@ -90,8 +102,7 @@ def main() -> None:
     for name in options.names:
         (ours, compiling), peer = our_work(name, x), torch_work(name, x)
         for kind in ours:
-            seconds = take_turns({"ours": ours[kind], "peer": peer[kind]}, options.rounds)
-            rate, theirs = len(x) / seconds["ours"], len(x) / seconds["peer"]
+            rate, theirs = (len(x) / seconds for seconds in seconds_a_call(ours[kind], peer[kind], options.rounds))
             print(f"| {name} | {kind} | {rate:,.1f} | {theirs:,.1f} | {rate / theirs:.2f}x | {compiling[kind]:.1f} |")
 
 
