@@ -2,7 +2,7 @@
 
     python -m gaitjax.main --config=configs/casia_a_kelm.py:cpu --config.data.path=CASIA-A
 
-The first 12 people train and the other 8 test, as in the paper.
+The first 12 people are for training and validation, and the other 8 test, as in the paper.
 
     :cpu    single frames, small inputs, and MobileNetV2 in place of AlexNet
     :quick  few people, and no fine-tuning
@@ -21,4 +21,6 @@ def get_config(size: str = "") -> ConfigDict:
     config.simulated.update(people=20, views=("000", "045", "090"), sequences=("nm-01", "nm-02"))
     if size == "quick":
         config.images.frames = 2
+    else:
+        config.demonstration.images.kind = "frames"
     return config

@@ -55,5 +55,6 @@ def get_config(size: str = "") -> ConfigDict:
         config.data.people, config.simulated.people, config.images.frames = 12, 12, 8
         cnn.model.update(widths=(8, 16, 32), depth=1, hidden=(64,))
         cnn.update(epochs=15, learning_rate=3e-3)
+    if size:
         config.demonstration = {}
     return config

@@ -20,6 +20,8 @@ from gaitjax.stage import each
 def get_config(size: str = "") -> ConfigDict:
     config, backbones = deep_features("casia_b_kelm", size, alexnet="mobilenet_v2", vgg16="vgg16")
     config.data.views = ("054", "090")
+    if size == "cpu":
+        config.images.cycles = 8  # two views leave time for more
     select = part(each, stage=part(stages.engmwce, max_rows=4000))
     config.encoder = in_turn(backbones=backbones, select=select, fuse=part(stages.cca))
     config.heads = side_by_side(kelm=part(stages.kelm), nearest=part(stages.knn, k=1, metric="cosine"))

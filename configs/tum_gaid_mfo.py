@@ -17,8 +17,8 @@ def get_config(size: str = "") -> ConfigDict:
     config = definitions("casia_b_mfo")["get_config"](size)
     config.name = "tum_gaid_mfo"
     config.data.size = {"": 224, "cpu": 128, "quick": 48}[size]
-    config.images.update(kind="rgb", width=0, frames=4 if size else 8)
+    config.images.update(kind="rgb", frames=4 if size else 8)
     config.simulated.views = ("090",)
-    if not size:
-        config.demonstration.update(data={"size": 128}, images={"frames": 4})
+    if size != "quick":
+        config.demonstration.update(data={"size": 128}, images={"kind": "rgb", "frames": 4})
     return config

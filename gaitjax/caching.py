@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ import filelock
 import jax
 import numpy as np
 
-import gaitjax
 from gaitjax import checkpoints, journal, runs, runtime
 from gaitjax.stage import Examples, Inputs, Stage, State
 
@@ -52,7 +52,7 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     """A folder for these settings and arrays alone. A second process that needs it waits for the first."""
     leaves = [np.ascontiguousarray(leaf) for leaf in jax.tree.leaves(arrays)]
     shapes = [(leaf.shape, leaf.dtype.str) for leaf in leaves]
-    digest = hashlib.sha256(json.dumps([gaitjax.__version__, settings, shapes]).encode())
+    digest = hashlib.sha256(json.dumps([_code_digest(), settings, shapes]).encode())
     for leaf in leaves:
         digest.update(leaf.data)
     folder = runtime.cache_folder() / "features"
@@ -61,6 +61,15 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     path.mkdir(exist_ok=True)
     with filelock.FileLock(path / ".lock"):
         yield path
+
+
+@cache
+def _code_digest() -> str:
+    """A checkout changes between releases."""
+    files = [
+        file for folder in ("images", "models", "stages") for file in (Path(__file__).parent / folder).rglob("*.py")
+    ]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 
 
 def _file_stamps(settings: dict[str, Any]) -> list[tuple[int, int]]:

@@ -66,6 +66,11 @@ def in_use(spec: Any) -> Iterator[ConfigDict]:
             yield from in_use(spec[name])
 
 
+def is_shipped(spec: ConfigDict) -> bool:
+    """Whether a part, and every part within it, is gaitjax's own."""
+    return all(inner.part in _shipped().values() for inner in in_use(spec))
+
+
 def _is_part(spec: Any) -> bool:
     return isinstance(spec, ConfigDict) and "part" in spec
 

@@ -36,7 +36,7 @@ def predict(
     walks = [walk._replace(view=view or _view_of(walk)) for catalog in catalogs for walk in catalog.walks]
     for line in describe_skipped(skip for catalog in catalogs for skip in catalog.skipped):
         logger.warning(line)
-    if any(walk.storage == "gei" for walk in walks) and recipe.suited(to_geis=True) != recipe:
+    if any(walk.storage == "gei" for walk in walks) and recipe.needs_frames:
         raise InputError(f"This run takes the {recipe.name}, which needs frames. Give silhouettes, not GEIs.")
     models = {each: _models_for(manifest["models"], each) for each in {walk.view for walk in walks}}
 
@@ -46,7 +46,7 @@ def predict(
         if record and frames < settings.data.min_frames and walk.storage != "gei":
             skipped.append(Skip(walk.path, Reason.too_short.name, 1, f"{frames} of {settings.data.min_frames}"))
         elif record:
-            images[row] = samples([record], [frames], recipe).x
+            images[row] = samples([record], [frames], recipe)
         answers.append(_blank_answer(walk, frames, skipped, manifest))
 
     encoder, (head_name, head) = parts.build(settings.encoder), next(iter(parts.members(settings.heads).items()))

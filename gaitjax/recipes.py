@@ -9,11 +9,11 @@ from gaitjax.config import base, check_size
 from gaitjax.parts import part, side_by_side
 
 _ON_TWO_CORES: dict[str, dict[str, Any]] = {
-    "vgg16": {"height": 64, "frozen": 2, "epochs": 3, "learning_rate": 1e-4},
-    "mobilenet_v2": {"height": 128, "frozen": 0, "epochs": 4, "learning_rate": 3e-4},
-    "efficientnet_b0": {"height": 128, "frozen": 0, "epochs": 4, "learning_rate": 3e-4},
+    "vgg16": {"height": 64, "frozen": 2, "epochs": 2, "learning_rate": 1e-4, "mirror": False},
+    "mobilenet_v2": {"height": 96, "frozen": 0, "epochs": 2, "learning_rate": 3e-4},
+    "efficientnet_b0": {"height": 96, "frozen": 0, "epochs": 2, "learning_rate": 3e-4},
 }
-_SMALLEST = {"height": 48, "frozen": 7, "epochs": 0}
+_SMALLEST = {"height": 48, "frozen": 0, "epochs": 0}
 
 
 def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, ConfigDict]:
@@ -24,7 +24,7 @@ def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, C
     check_size(size, "cpu", "quick")
     config = base(name, task="condition")
     config.data.min_frames = 1  # published figures on CASIA-B count every walk
-    config.images.update(kind="energies" if size else "frames", width=44)
+    config.images.update(kind="energies" if size else "frames", width=44, cycles=3 * (size != "quick"))
     config.protocol.validation_share = 0.15  # selection scores every subset on these people
     config.stepwise = True
     config.simulated.update(people=40, views=("054", "090"), sequences=("nm-01", "nm-02", "bg-01", "cl-01"), frames=32)
@@ -39,8 +39,10 @@ def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, C
             learning_rate=1e-4,
             schedule="cosine",
             class_weights=False,
-            augment=not size,
-            augmentation=part(images.jitter),
+            augment=True,
+            # Scaling or moving a silhouette hides the thickness that gives a coat away.
+            augmentation=part(images.jitter, degrees=0.0, zoom=0.0, shift=0.0),
+            mirror=True,
         )
         small = _resized(paper, used, **_ON_TWO_CORES[used])
         demonstration[paper] = small

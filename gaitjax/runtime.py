@@ -6,7 +6,7 @@ import os
 import platform
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX = -1, -2, -4  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8  # from glibc's malloc.h
 _MOST_CPU_DEVICES = 8  # beyond this, a batch of 32 leaves each device too little to do
 
 
@@ -18,10 +18,10 @@ def cache_folder() -> Path:
 
 def configure(*, device_per_core: bool = True) -> None:
     """Tune this process as the commands do. Call it before the first JAX operation."""
+    keep_freed_memory()  # before JAX starts any thread
     import jax
     import joblib
 
-    keep_freed_memory()
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -37,5 +37,6 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        mallopt(_M_ARENA_MAX, 1)  # any other thread's arena maps a block of over 64 MB afresh each time
+        mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_TOP_PAD, 64 << 20)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ class Study(NamedTuple):
 
     def inputs(self, factors: np.ndarray | None = None) -> np.ndarray:
         """Every row, as a model takes it."""
-        return samples(self.prepared.records(self.records), [walk.files for walk in self.walks], self.recipe, factors).x
+        return samples(self.prepared.records(self.records), [walk.files for walk in self.walks], self.recipe, factors)
 
     def by_walk(self, split: protocols.Split) -> protocols.Split:
         """The walks that have a row on each side."""
@@ -104,9 +105,23 @@ def load_study(config: ConfigDict) -> Study:
         task = tasks.shuffled(task, subjects, config.seed)
     settings = {key: value for key, value in config.protocol.items() if key != "gallery"}
     owners = walk_of_each_row([walk.files for walk in walks], recipe)
-    units = {"person": subjects[owners], "walk": owners, "frame": np.arange(len(owners))}[unit]
+    _check_memory(len(owners), recipe, data.size)
+    # Several cameras may film one walk at once.
+    takes = np.unique([walk[:2] for walk in walks], axis=0, return_inverse=True)[1].ravel()
+    units = {"person": subjects[owners], "walk": takes[owners], "frame": np.arange(len(owners))}[unit]
     protocol, splits = protocols.divide(units, views[owners], partition, seed=config.seed, **settings)
     return Study(catalog, prepared, recipe, walks, rows, subjects, views, task, protocol, owners, splits, skipped)
+
+
+def _check_memory(rows: int, recipe: Recipe, aligned_size: int) -> None:
+    size = recipe.size or aligned_size
+    # The rows are held once in all, and once more divided into their sides.
+    needed = 2 * rows * size * len(range(size)[recipe.columns(size)]) * (3 if recipe.kind in ("rgb", "energies") else 1)
+    if needed > (available := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
+        raise InputError(
+            f"{rows:,} {recipe.unit} need {needed / 1e9:.0f} GB, and this machine has {available / 1e9:.0f}. "
+            "Lower data.size, images.frames or images.cycles, or choose some data.views."
+        )
 
 
 def _unit_of_split(config: ConfigDict) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from flax import nnx
 from ml_collections import ConfigDict
 
-from gaitjax import models, parts, stages
+from gaitjax import models, parts, search, stages
 from gaitjax.caching import cached
 from gaitjax.errors import InputError
-from gaitjax.models import backbones
 from gaitjax.stage import Inputs, Stage, State, chain
 
 _WORTH_CACHING = (stages.network,)
@@ -17,17 +17,21 @@ _WORTH_CACHING = (stages.network,)
 class System(NamedTuple):
     """An encoder and the heads that are compared on its output. The first head gives the headline figures.
 
-    If `steps` holds the encoder's stages, that head is also tried after each of them.
+    If `steps` holds the encoder's stages, that head is also tried after each of them, and after any of
+    `controls` in place of the step of the same name.
     """
 
     encoder: Stage
     heads: dict[str, Any]
     steps: dict[str, Stage]
+    controls: dict[str, Stage]
 
     def contests(self, state: State, *inputs: Inputs) -> Iterator[tuple[str, str, Any, list[Inputs]]]:
         """Each head with the encoded inputs that it is to work on, under a section of the results and a name."""
         first, encoded = next(iter(self.heads.values())), list(inputs)
         for step, stage in self.steps.items():
+            if step in self.controls:
+                yield "steps", f"{step}_at_random", chain(select=self.controls[step], head=first), encoded
             encoded = [stage.apply(state.get(step, {}), x) for x in encoded]
             if isinstance(encoded[0], dict):
                 for branch in encoded[0]:
@@ -47,10 +51,15 @@ def build_system(config: ConfigDict) -> System:
     """Whatever is wrong with the stages is said before any data is read."""
 
     def kept(built: Any, spec: ConfigDict) -> Any:
-        return cached(built, parts.to_plain(spec)) if config.cache and spec.part in _WORTH_CACHING else built
+        # A user's own part may call code that has changed, which no key would show.
+        keep = config.cache and spec.part in _WORTH_CACHING and parts.is_shipped(spec)
+        return cached(built, parts.to_plain(spec)) if keep else built
 
     steps = parts.members(config.encoder, kept) if config.stepwise and config.encoder.part is chain else {}
-    system = System(parts.build(config.encoder, kept), parts.members(config.heads), steps)
+    encoder = chain(**steps) if steps else parts.build(config.encoder, kept)
+    searches = [name for name in steps if config.encoder[name].part is stages.swarm_selection]
+    controls = {name: _at_random(config.encoder[name]) for name in searches if not matches_a_gallery(config)}
+    system = System(encoder, parts.members(config.heads), steps, controls)
     if not system.heads:
         raise InputError("The config has no head. List a classifier in config.heads.")
     if matches_a_gallery(config):
@@ -59,13 +68,20 @@ def build_system(config: ConfigDict) -> System:
     elif not all(isinstance(head, Stage) for head in system.heads.values()):
         raise InputError("A distance can only match new people's identity. Use a classifier, such as stages.knn.")
     for spec in _backbones(config):
-        backbones.pretrained(spec.substitute or spec.name, (64, 64), spec.weights)
+        nnx.eval_shape(lambda spec=spec: parts.build(spec)((1, 1), 2, nnx.Rngs(0))).published()
     return system
 
 
 def substitutes(config: ConfigDict) -> dict[str, str]:
     """The backbone that stands in for each one that is not used."""
     return {spec.name: spec.substitute for spec in _backbones(config) if spec.substitute not in ("", spec.name)}
+
+
+def _at_random(spec: ConfigDict) -> Stage:
+    """Random search, given as many evaluations as the swarm of `spec`."""
+    size = {name: spec[name] for name in ("population", "iterations", "evaluations")}
+    settings = {"algorithm": "random", "evaluations": search.budget(spec.algorithm, **size)}
+    return stages.swarm_selection(**parts.members(spec) | settings)
 
 
 def _backbones(config: ConfigDict) -> list[ConfigDict]:

@@ -34,6 +34,12 @@ def assert_same(function, oracle, *arguments, tolerance=1e-5):
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * np.abs(theirs).max(), strict=True)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_map_narrower_than_the_kernel(stride):
+    plain = partial(plain_convolution, stride=stride, padding=1)
+    assert_same(partial(convolve, stride=stride), plain, normal(2, 5, 2, 8), normal(3, 3, 8, 24))
+
+
 def test_a_convolution_is_scipys_correlation():
     image, kernel = normal(1, 7, 6, 1), normal(3, 3, 1, 1)
     expected = correlate2d(image[0, :, :, 0], kernel[:, :, 0, 0], "same")

@@ -43,6 +43,7 @@ def test_only_the_full_recipe_on_real_data_needs_weights_from_outside_the_hub(na
     for overrides in ({}, {"data.path": "somewhere"}):
         encoder = config.load(name + size, overrides).encoder
         parts.build(encoder)
+        assert (config.load(name + size, overrides).images.kind == "rgb") == name.startswith("tum")
         used = {spec.substitute or spec.name for spec in parts.in_use(encoder) if spec.part is models.pretrained}
         assert bool(used & {"alexnet", "squeezenet", "vgg19"}) == (not size and bool(overrides))
 
@@ -74,7 +75,9 @@ def test_another_selector_reuses_the_backbones_and_each_stage_is_scored(mobilene
     reused = [result["stages"]["fold1"]["encoder/backbones/vgg19"].get("from_cache") for result in (second, uncached)]
     assert reused == [True, None]
     assert predictions(tmp_path / "first") == predictions(tmp_path / "third")
-    assert list(first["steps"]) == ["backbones/vgg19", "backbones/mobilenet_v2", "fuse"]
+    assert list(first["steps"]) == ["backbones/vgg19", "backbones/mobilenet_v2", "fuse", "select_at_random"]
+    searches = [first["stages"]["fold1"][name] for name in ("encoder/select", "steps/select_at_random/select")]
+    assert searches[0]["evaluations"] == searches[1]["evaluations"]
     assert first["steps"]["fuse"]["metrics"] == second["steps"]["fuse"]["metrics"]
     assert first["substitutes"] == {"vgg19": "mobilenet_v2"}
     assert "stands in for the paper&#39;s vgg19" in (tmp_path / "first" / "report.html").read_text()
@@ -131,7 +134,8 @@ def test_rgb_frames_in_tum_gaids_layout_are_pooled_alike_by_the_run_and_by_predi
 def test_a_split_keeps_its_unit_whole_and_nothing_larger(unit):
     study = load_study(config.load("casia_b_cnn:quick", {"protocol.split": unit}))
     [split] = study.splits
-    levels = {"person": study.subjects[study.owners], "walk": study.owners, "frame": np.arange(len(study.owners))}
+    takes = np.array([walk.subject + walk.sequence for walk in study.walks])[study.owners]
+    levels = {"person": study.subjects[study.owners], "walk": takes, "frame": np.arange(len(study.owners))}
     shared = [level for level, owners in levels.items() if set(owners[split.train]) & set(owners[split.test])]
     assert shared == list(levels)[: list(levels).index(unit)]
 
@@ -161,10 +165,13 @@ def test_an_identity_encoder_has_no_output_for_a_test_person(tmp_path):
     [
         ({"protocol.split": "video"}, "Choose from person, walk, frame"),
         ({"protocol.split": "frame", "images.kind": "gei"}, "needs single frames"),
+        ({"images.size": 512, "images.frames": 48, "pages": 1}, "Lower data.size"),
         ({"images.frames": 0}, "at least one frame"),
         ({"encoder.cnn.epochs": 0}, "weights random"),
     ],
 )
-def test_settings_that_make_no_sense_are_refused(overrides, message, tmp_path):
+def test_settings_that_make_no_sense_are_refused(overrides, message, tmp_path, monkeypatch):
+    if overrides.pop("pages", None):
+        monkeypatch.setattr("os.sysconf", lambda name: 4096)
     with pytest.raises(InputError, match=message):
         run("casia_b_cnn:quick", tmp_path, **overrides)

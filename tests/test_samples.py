@@ -23,10 +23,8 @@ def walk(valid, seed=0):
 def test_chosen_frames_are_usable_distinct_and_in_order(usable, count):
     frames, record = walk([time in usable for time in range(70)])
     found = samples([record, record], [len(usable)] * 2, Recipe("frames", frames=count, width=10))
-    assert found.walks.tolist() == [0] * min(count, len(usable)) + [1] * min(count, len(usable))
-    times = [
-        int(np.flatnonzero((255 * frames[:, :, 3:13] == x).all(axis=(1, 2)))[0]) for x in found.x[found.walks == 0]
-    ]
+    assert len(found) == 2 * min(count, len(usable))
+    times = [int(np.flatnonzero((255 * frames[:, :, 3:13] == x).all(axis=(1, 2)))[0]) for x in found[: len(found) // 2]]
     assert times == sorted(set(times))
     assert set(times) <= usable
     places = np.searchsorted(sorted(usable), times)
@@ -36,7 +34,7 @@ def test_chosen_frames_are_usable_distinct_and_in_order(usable, count):
 @given(st.sets(st.integers(0, 99), min_size=1), st.sampled_from([0, 20]))
 def test_cycles_run_from_the_first_usable_frame_to_the_last(usable, period):
     frames, record = walk([time in usable for time in range(100)])
-    found = samples([record._replace(period=period)], [len(usable)], Recipe("gei", moments=False, cycles=3)).x
+    found = samples([record._replace(period=period)], [len(usable)], Recipe("gei", moments=False, cycles=3))
     kept, length = frames[sorted(usable)], period or 28
     assert len(found) == min(3, len(usable))
     np.testing.assert_allclose(found[0], 255 * kept[:length].mean(axis=0), atol=0.51)
@@ -47,7 +45,7 @@ def test_three_channels_are_shape_motion_and_spread():
     frames, record = walk([True] * 40)
     gei, afdei = frames.mean(axis=0), (frames[1:] != frames[:-1]).mean(axis=0)
     expected = 255 * np.dstack([gei, afdei**0.5, 2 * (gei * (1 - gei)) ** 0.5])
-    [found] = samples([record], [40], Recipe("energies", whole_cycles=False).suited(to_geis=False)).x
+    [found] = samples([record], [40], Recipe("energies", whole_cycles=False).suited(to_geis=False))
     np.testing.assert_allclose(found, expected, atol=0.51)
 
 

@@ -61,10 +61,15 @@ class Recipe(NamedTuple):
         """What each of a model's rows is: "walks", "cycles" or "frames"."""
         return "frames" if self.kind in ("frames", "rgb") else "cycles" if self.cycles else "walks"
 
+    @property
+    def needs_frames(self) -> bool:
+        """Whether a ready-made GEI is too little to make it from."""
+        return self.kind in ("cei", "afdei", "energies") or self.unit != "walks"
+
     def columns(self, available: int) -> slice:
-        """The middle `width` of them."""
+        """The middle `width` of them. A photograph keeps all, since the walker may be anywhere in it."""
         start = max(0, (available - self.width) // 2)
-        return slice(start, start + self.width) if self.width > 0 else slice(None)
+        return slice(start, start + self.width) if self.width > 0 and self.kind != "rgb" else slice(None)
 
     @property
     def name(self) -> str:
@@ -78,11 +83,14 @@ class Recipe(NamedTuple):
             raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(kinds)}.")
         if self.frames < 1 or self.cycles < 0:
             raise InputError("images.frames takes at least one frame a walk, and images.cycles counts from 0.")
-        if to_geis and self.kind in ("afdei", "frames"):
+        kind = "gei_edge" if to_geis and self.kind == "cei" else self.kind
+        suited = self._replace(
+            kind=kind, moments=self.moments and kind in KIND_NAMES, cycles=self.cycles * (not to_geis)
+        )
+        if to_geis and suited.needs_frames:
             name = KIND_NAMES.get(self.kind, repr(self.kind))
             raise InputError(f"This data holds only GEIs, and {name} needs frames. Choose another kind of image.")
-        kind = "gei_edge" if to_geis and self.kind == "cei" else self.kind
-        return self._replace(kind=kind, moments=self.moments and kind in KIND_NAMES, cycles=self.cycles * (not to_geis))
+        return suited
 
 
 class Pictures(NamedTuple):

@@ -1,7 +1,6 @@
 """Records to the rows that a model takes: one for each walk, or for some of its cycles or frames."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Int, UInt8
@@ -14,29 +13,22 @@ from gaitjax.images.bits import FRAMES_PER_WORD
 _USUAL_CYCLE = 28  # frames, for a walk whose own period was not found
 
 
-class Samples(NamedTuple):
-    """`walks` numbers the walk that each row of `x` comes from, and never falls."""
-
-    x: UInt8[np.ndarray, "rows height width ..."]
-    walks: Int[np.ndarray, " rows"]
-
-
 def walk_of_each_row(frames: Sequence[int], recipe: Recipe) -> Int[np.ndarray, " rows"]:
-    """`Samples.walks`, for walks that have this many usable frames."""
+    """The walk behind each row of `samples`, for walks that have this many usable frames."""
     most = {"walks": 1, "cycles": recipe.cycles, "frames": recipe.frames}[recipe.unit]
     return np.repeat(np.arange(len(frames)), np.minimum(frames, most))
 
 
 def samples(
     records: Iterable[Record], frames: Sequence[int], recipe: Recipe, factors: np.ndarray | None = None
-) -> Samples:
+) -> UInt8[np.ndarray, "rows height width ..."]:
     """`frames` counts each record's usable frames. `factors` has one for each, as in `energy_images`."""
     walks = walk_of_each_row(frames, recipe)
     if recipe.unit != "frames":
-        if recipe.cycles:
+        if recipe.unit == "cycles":
             records = (cycle for record in records for cycle in _cycles(record, recipe.cycles))
         scale = None if factors is None else np.asarray(factors)[walks]
-        return Samples(energy_images(records, len(walks), recipe, scale).images, walks)
+        return energy_images(records, len(walks), recipe, scale).images
     x, filled = np.empty(0, np.uint8), 0
     for record in records:
         rows = _frames(record, recipe)
@@ -44,7 +36,7 @@ def samples(
             x = np.empty((len(walks), *rows.shape[1:]), np.uint8)
         x[filled : filled + len(rows)] = rows
         filled += len(rows)
-    return Samples(x, walks)
+    return x
 
 
 def _frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames height width ..."]:

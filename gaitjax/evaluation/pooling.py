@@ -14,4 +14,5 @@ def pooled(values: ArrayLike, owners: Int[np.ndarray, " rows"]) -> np.ndarray:
     if len(starts) == len(rows):
         return rows
     counts = np.diff(starts, append=len(rows)).astype(np.float32)
-    return (np.add.reduceat(rows, starts, dtype=np.float32).T / counts).T
+    means = (np.add.reduceat(rows, starts, dtype=np.float32).T / counts).T
+    return means.round().astype(np.uint8) if rows.dtype == np.uint8 else means  # a network scales by the type

@@ -18,9 +18,10 @@ from gaitjax.models.pooled_convolution import pooled_convolutions
 
 
 class Classifier(nnx.Module):
-    """Features, and then one dense layer."""
+    """Features, and then one dense layer. No gradient reaches the first `frozen` blocks."""
 
     output: nnx.Linear
+    frozen: int = 0
 
     def features(self, x: Float[Array, "batch ..."], key: Array | None = None) -> Float[Array, "batch features"]:
         """`key` is given in training alone, for dropout."""

@@ -86,6 +86,8 @@ def _cpu_convolution(x: Images, kernel: Kernel, stride: int, padding: int, depth
     if len(kernel) == 1 and not padding:
         x = x[:, ::stride, ::stride]
         return _product(x.reshape(-1, x.shape[3]), kernel[0, 0]).reshape(*x.shape[:3], kernel.shape[3])
+    if min(x.shape[1:3]) < len(kernel):  # XLA is a hundred times slower on a map narrower than the kernel
+        return _from_patches(x, kernel, padding)[:, ::stride, ::stride]
     if stride > 1 and x.shape[3] > _NARROW_INPUTS:
         return _strided(x, kernel, stride, padding)
     if stride > 1:
@@ -110,6 +112,15 @@ def _without_stride(x: Images, kernel: Kernel, stride: int, padding: int) -> tup
     rows, columns = ((length + 2 * padding - len(kernel)) // stride + size for length in x.shape[1:3])
     folded = fold(kernel.reshape(1, *kernel.shape[:2], -1), 0, size, size)
     return fold(x, padding, rows, columns), folded.reshape(size, size, -1, kernel.shape[3])
+
+
+def _from_patches(x: Images, kernel: Kernel, padding: int) -> Images:
+    """The same convolution at stride 1, as one matrix product."""
+    x = pad(x, (padding, padding), (padding, padding))
+    rows, columns = (length - len(kernel) + 1 for length in x.shape[1:3])
+    patches = jnp.concatenate([x[:, i : i + rows, j : j + columns] for i, j in np.ndindex(kernel.shape[:2])], axis=3)
+    y = _product(patches.reshape(-1, patches.shape[3]), kernel.reshape(-1, kernel.shape[3]))
+    return y.reshape(len(x), rows, columns, -1)
 
 
 def _in_pairs(x: Images, kernel: Kernel, padding: int) -> Images:

@@ -36,17 +36,18 @@ def references_and_queries(
     """The rows that a fitness classifier learns from and those it is scored on, centred on the former.
 
     Without validation rows, a third of the people in `train` stand in for them. If their classes are all new, as
-    in identification, half of each one's rows are matched against the other half.
+    in identification, the later half of each one's rows are matched against the earlier, which keeps the
+    frames of a walk on one side.
     """
     random = generator(key)
     if not len(validation.y):
         held = _a_third_of_people(random, train)
         train, validation = train.take(~held), train.take(held)
     if len(validation.y) and not np.isin(validation.y, train.y).any():
-        order = random.permutation(len(validation.y))
-        order = order[np.argsort(validation.y[order], kind="stable")]
-        place_in_class = np.arange(len(order)) - np.searchsorted(validation.y[order], validation.y[order])
-        train, validation = (validation.take(np.sort(order[place_in_class % 2 == half])) for half in (0, 1))
+        order = np.argsort(validation.y, kind="stable")
+        start, stop = (np.searchsorted(validation.y[order], validation.y[order], side) for side in ("left", "right"))
+        later = 2 * np.arange(len(order)) >= start + stop
+        train, validation = (validation.take(np.sort(order[half])) for half in (~later, later))
     if not len(validation.y) or len(np.unique(train.y)) < 2:
         raise InputError(
             "There are too few people or rows to score subsets on held-out people: that leaves only one class to "

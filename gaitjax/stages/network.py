@@ -73,7 +73,10 @@ def network(
         return {name: member for name, member in weights.items() if name not in given}
 
     def initialise(key: Array, shape: tuple[int, ...], classes: int) -> Weights:
-        published = nnx.eval_shape(lambda: model(shape, classes, nnx.Rngs(0))).published()
+        module = nnx.eval_shape(lambda: model(shape, classes, nnx.Rngs(0)))
+        if weight_decay and module.frozen:
+            raise InputError("weight_decay would shrink the frozen blocks too. Set one of the two to 0.")
+        published = module.published()
         if not published and not epochs:
             raise InputError("epochs=0 would leave this network's weights random. Train it for at least one.")
         return drawn(key, shape, classes, tuple(published)) | published
