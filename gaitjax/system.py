@@ -80,7 +80,7 @@ def substitutes(config: ConfigDict) -> dict[str, str]:
 def _at_random(spec: ConfigDict) -> Stage:
     """Random search, given as many evaluations as the swarm of `spec`."""
     size = {name: spec[name] for name in ("population", "iterations", "evaluations")}
-    settings = {"algorithm": "random", "evaluations": search.budget(spec.algorithm, **size)}
+    settings: dict[str, Any] = {"algorithm": "random", "evaluations": search.budget(spec.algorithm, **size)}
     return stages.swarm_selection(**parts.members(spec) | settings)
 
 
