@@ -46,6 +46,6 @@ def get_config(size: str = "") -> ConfigDict:
         config.data.people, config.simulated.people = 16, 40
         config.images.update(size=48, width=0, cycles=2)
         cnn.model.update(widths=(16, 32, 64), hidden=64)
-        cnn.update(epochs=10, batch_size=32)
+        cnn.update(epochs=20, batch_size=16, class_weights=True)
         config.demonstration = {}
     return config

@@ -30,13 +30,15 @@ def get_config(size: str = "") -> ConfigDict:
         model=part(models.silhouette_cnn),
         epochs=40,
         batch_size=64,
+        optimizer="muon",
+        learning_rate=3e-3,
         schedule="cosine",
         class_weights=False,
         augment=True,
         augmentation=part(images.jitter, degrees=0.0, zoom=0.0, shift=0.0),
     )
     config.simulated.update(people=30, views=("054", "090", "126"), sequences=("nm-01", "nm-02", "bg-01", "cl-01"))
-    small = {"model": {"widths": (16, 32, 64, 128)}, "epochs": 8}
+    small = {"model": {"widths": (16, 32, 64, 128)}, "epochs": 6}
     if unit:
         config.protocol.update(split=unit, test_share=0.5, validation_share=0.02)
         config.heads = side_by_side(cnn=cnn)
@@ -54,7 +56,7 @@ def get_config(size: str = "") -> ConfigDict:
     elif size == "quick":
         config.data.people, config.simulated.people, config.images.frames = 12, 12, 8
         cnn.model.update(widths=(8, 16, 32), depth=1, hidden=(64,))
-        cnn.update(epochs=15, learning_rate=3e-3)
+        cnn.update(epochs=15, optimizer="adam")
     if size:
         config.demonstration = {}
     return config

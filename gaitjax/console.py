@@ -10,6 +10,7 @@ from gaitjax.errors import InputError
 def guarded(command: Callable[[], int]) -> int:
     """Run a command and return its exit status."""
     logger = logging.getLogger("gaitjax")
+    before = logger.handlers, logger.propagate
     logger.handlers, logger.propagate = [logging.StreamHandler(sys.stderr)], False
     logger.setLevel(logging.INFO)
     if hasattr(sys.stdout, "reconfigure"):
@@ -22,3 +23,5 @@ def guarded(command: Callable[[], int]) -> int:
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
         return 130
+    finally:
+        logger.handlers, logger.propagate = before

@@ -18,7 +18,7 @@ from gaitjax import parts, runs, trials
 from gaitjax.data.tables import write_skipped, write_table
 from gaitjax.evaluation import protocols, report, strip
 from gaitjax.study import Study, load_study
-from gaitjax.system import System, build_system, matches_a_gallery, substitutes
+from gaitjax.system import System, build_system, check_backbones, matches_a_gallery, substitutes
 
 logger = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
     system = build_system(config)
     if workdir is not None:
         runs.refuse_other(Path(workdir).expanduser(), settings)
+    check_backbones(config)
     study = load_study(config)
     manifest = _manifest(config, settings, study)
     digest = hashlib.blake2b(json.dumps(manifest).encode(), digest_size=4).hexdigest()

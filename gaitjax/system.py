@@ -67,9 +67,13 @@ def build_system(config: ConfigDict) -> System:
             raise InputError("Identity is matched across views in one split. Turn protocol.folds and per_view off.")
     elif not all(isinstance(head, Stage) for head in system.heads.values()):
         raise InputError("A distance can only match new people's identity. Use a classifier, such as stages.knn.")
+    return system
+
+
+def check_backbones(config: ConfigDict) -> None:
+    """Fetch and read every backbone's weights, so that the second cannot fail after the first has trained."""
     for spec in _backbones(config):
         nnx.eval_shape(lambda spec=spec: parts.build(spec)((1, 1), 2, nnx.Rngs(0))).published()
-    return system
 
 
 def substitutes(config: ConfigDict) -> dict[str, str]:

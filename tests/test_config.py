@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gaitjax import config, models, parts, stages, trials
+from gaitjax import config, models, parts, stages, system
 from gaitjax.errors import InputError
 from gaitjax.stage import fixed
 
@@ -20,7 +20,7 @@ def test_every_shipped_config_builds_and_survives_json(file, size):
     assert plain == parts.to_plain(config.load(file.stem + size))
     restored = parts.from_plain(json.loads(json.dumps(plain)), {})
     assert parts.to_plain(restored) == plain
-    assert trials.build_system(restored).heads
+    assert system.build_system(restored).heads
 
 
 def test_a_data_path_gives_the_papers_protocol_and_none_gives_the_demonstration():
@@ -84,7 +84,7 @@ def test_scikit_learn_settings_can_be_added_and_built_parts_are_refused():
     with pytest.raises(InputError, match="part"):
         parts.part(stages.network, model=models.age_cnn())
     with pytest.raises(InputError, match="widths"):
-        trials.build_system(config.load("ou_isir", {"heads.cnn.model.widths": ""}))
+        system.build_system(config.load("ou_isir", {"heads.cnn.model.widths": ""}))
 
 
 def test_a_stored_config_can_name_only_parts():
