@@ -25,5 +25,6 @@ def get_config(size: str = "") -> ConfigDict:
     narrow = part(stages.network, model=part(models.perceptron), epochs=30, schedule="cosine", class_weights=False)
     config.heads = side_by_side(narrow=narrow, nearest=part(stages.knn, k=1, metric="cosine"))
     if size == "quick":
-        select.iterations = 5
+        config.data.people, config.encoder.fuse.components = 40, 48  # so few rows would overfit every direction
+        select.iterations, narrow.learning_rate = 5, 1e-2
     return config
