@@ -41,10 +41,8 @@ def read_colour(walk: Walk, size: int, skipped: list[Skip]) -> UInt8[np.ndarray,
     if not thumbnails:
         raise InputError("no frame can be read")
     seen = np.array(list(thumbnails))[occupied(np.stack(list(thumbnails.values())))]
-    count = min(COLOUR_FRAMES, len(seen))
-    # The middles of equal stretches, since the very first and last frames are the likeliest to cut the body.
-    chosen = set(seen[(2 * np.arange(count) + 1) * len(seen) // (2 * count or 1)].tolist())
-    pictures = [pixels for _, pixels in islice(read(size, chosen), count)]
+    chosen = set(seen[frames.spread_evenly(COLOUR_FRAMES, len(seen))].tolist())
+    pictures = [pixels for _, pixels in islice(read(size, chosen), len(chosen))]
     return np.array(pictures, np.uint8).reshape(-1, size, size, 3)
 
 

@@ -57,6 +57,16 @@ def read_gei(path: str, size: int) -> UInt8[np.ndarray, "size size"]:
     return np.asarray(square.resize((size, size), Image.Resampling.BILINEAR))
 
 
+def spread_evenly(most: int, length: int) -> np.ndarray:
+    """Up to `most` places among `length`: the middles of equal stretches, since a walk's ends may cut the body.
+
+    >>> spread_evenly(3, 12).tolist(), spread_evenly(3, 2).tolist(), spread_evenly(3, 0).tolist()
+    ([2, 6, 10], [0, 1], [])
+    """
+    count = min(most, length)
+    return (2 * np.arange(count) + 1) * length // (2 * count or 1)
+
+
 def to_mask(levels: np.ndarray) -> Mask:
     """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's border."""
     darkest, lightest = levels.min().item(), levels.max().item()

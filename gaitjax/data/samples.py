@@ -7,6 +7,7 @@ from jaxtyping import Bool, Int, UInt8
 from PIL import Image
 
 from gaitjax.data.energy import Recipe, energy_images
+from gaitjax.data.frames import spread_evenly
 from gaitjax.data.records import Record
 from gaitjax.images.bits import FRAMES_PER_WORD
 
@@ -41,8 +42,7 @@ def samples(
 
 def _frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames height width ..."]:
     """Up to `recipe.frames` usable frames, spread evenly over the walk, and none of them twice."""
-    count = min(recipe.frames, record.frames)
-    places = (2 * np.arange(count) + 1) * record.frames // (2 * count)
+    places = spread_evenly(recipe.frames, record.frames)
     if recipe.kind == "rgb":
         frames = record.pixels[places]
     else:

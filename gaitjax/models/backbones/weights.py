@@ -2,6 +2,7 @@
 
 import hashlib
 import urllib.request
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from gaitjax.errors import InputError
 from gaitjax.models.backbones.layers import Convolution, Dense
 from gaitjax.models.backbones.network import Backbone
 from gaitjax.models.backbones.tensor_files import read_tensors
+from gaitjax.models.functional import with_weights
 
 _HUB_FILE = "model.safetensors"
 _REPOSITORIES = {
@@ -44,10 +46,9 @@ def pretrained(name: str, shape: tuple[int, int], file: str = "") -> dict[str, A
 
 def imagenet_logits(name: str, x: Float[Array, "batch height width 3"], file: str = "") -> Float[Array, "batch 1000"]:
     """What the whole published network makes of RGB images in [0, 1]."""
-    network = nnx.eval_shape(lambda: Backbone(name, (x.shape[1], x.shape[2]), nnx.Rngs(0), classify=True))
-    graph, state = nnx.split(network)
-    nnx.replace_by_pure_dict(state, _weights(name, network, file))
-    return jax.jit(lambda state, x: nnx.merge(graph, state)(x))(state, x)
+    build = partial(Backbone, name, (x.shape[1], x.shape[2]), classify=True)
+    weights = _weights(name, nnx.eval_shape(lambda: build(nnx.Rngs(0))), file)
+    return jax.jit(lambda weights, x: with_weights(build, weights)(x))(weights, x)
 
 
 def _weights(name: str, network: Backbone, file: str) -> dict[str, Any]:
