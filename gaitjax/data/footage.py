@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, UInt8
 from PIL import Image, ImageOps
 
-from gaitjax.data import appearance, frames, simulated, tree, video
+from gaitjax.data import appearance, frames, tree, video
 from gaitjax.data.catalog import COLOUR_FRAMES, Reason, Skip, Walk
 from gaitjax.errors import InputError
 
@@ -34,6 +34,8 @@ def read_colour(walk: Walk, size: int, skipped: list[Skip]) -> UInt8[np.ndarray,
     elif walk.storage == "photos":
         read = partial(_from_photos, walk.path, skipped)
     else:
+        from gaitjax.data import simulated  # it brings JAX, which reading a photograph does not need
+
         read = partial(_from_array, simulated.render(walk))
     thumbnails = dict(islice(read(_THUMBNAIL, None), frames.MOST_FRAMES + 1))
     if len(thumbnails) > frames.MOST_FRAMES:
@@ -95,19 +97,20 @@ def _from_photos(folder: str, skipped: list[Skip], size: int, only: Collection[i
         raise InputError("silhouettes, where the other walks are in colour")
     for number in range(len(files)) if only is None else sorted(only):
         try:
-            pixels = _read_photo(files[number].path, size)
+            pixels = _squeezed(read_photo(files[number].path, size), size)
         except appearance.UNREADABLE as error:
             skipped.append(Skip(files[number].path, Reason.unreadable_frame.name, 1, frames.brief(error)))
         else:
             yield number, pixels
 
 
-def _read_photo(path: str, size: int) -> np.ndarray:
+def read_photo(path: str, size: int) -> Image.Image:
+    """Upright and in RGB. It may come smaller than it was stored, though with neither side under `size`."""
     with frames.open_frame(path) as image:
         if image.mode in appearance.DEEP_MODES:
             raise InputError("more than 8 bits deep, as a depth map is, and not a photograph")
         image.draft("RGB", (size, size))  # a JPEG decodes faster at a fraction of its size
-        return _squeezed(ImageOps.exif_transpose(image).convert("RGB"), size)
+        return ImageOps.exif_transpose(image).convert("RGB")
 
 
 def _squeezed(image: Image.Image, size: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Decoding a local video, one frame at a time. PyAV is imported only when a video is opened."""
 
-from collections.abc import Container, Iterator
+import struct
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
     from av import VideoFrame, VideoStream
     from av.container import InputContainer
+    from av.video.reformatter import VideoReformatter
 
 # FFmpeg goes by a file's content, and a playlist called walk.mp4 would have it open whatever the playlist names.
 _SELF_CONTAINED = {"format_whitelist": "avi,mov,matroska,mpeg,mpegts,asf", "protocol_whitelist": "file"}
@@ -45,19 +48,51 @@ def read_frames(path: str | Path, *, size: int | None = None, only: Container[in
 
     A damaged or truncated file raises InputError when the fault is reached, after the frames before it.
     """
-    import numpy as np
+    for number, (seconds, picture) in enumerate(decode(path)):
+        if only is None or number in only:
+            yield Frame(number, seconds, picture(size=size))
+
+
+def decode(path: str | Path, *, threads: int = 1) -> Iterator[tuple[float, Callable[..., "np.ndarray"]]]:
+    """Each frame's time, and a function that gives its pixels: a frame that is not wanted is never converted.
+
+    The function takes `size`, as `read_frames` does, and `one_field`, which rids an interlaced frame of its comb.
+    """
     from av.video.reformatter import VideoReformatter
 
     with _opened(path) as (container, stream):
-        scaler, rate, start = VideoReformatter(), _rate(stream), None
+        stream.codec_context.thread_count, stream.codec_context.thread_type = threads, "AUTO"
+        scaler, rate, aspect = VideoReformatter(), _rate(stream), float(stream.sample_aspect_ratio or 1)
         for number, frame in enumerate(_decoded(container, stream)):
             time = number / (rate or 1) if frame.time is None else frame.time
-            start = time if start is None else start
-            if only is None or number in only:
-                width = size or round(frame.width * float(stream.sample_aspect_ratio or 1))
-                scaled = scaler.reformat(frame, width, size or frame.height, "rgb24", interpolation="AREA", threads=1)
-                upright = np.rot90(scaled.to_ndarray(), round(frame.rotation / 90))
-                yield Frame(number, time - start, upright.copy())
+            if number == 0:
+                start, mirrored = time, _is_mirrored(frame)
+            yield time - start, partial(_shown, frame, scaler, aspect, mirrored)
+
+
+def _shown(
+    frame: "VideoFrame",
+    scaler: "VideoReformatter",
+    aspect: float,
+    mirrored: bool,
+    size: int | None = None,
+    one_field: bool = False,
+) -> "np.ndarray":
+    import numpy as np
+
+    width, height = size or round(frame.width * aspect), size or frame.height
+    pixels = scaler.reformat(frame, width, height, "rgb24", interpolation="AREA", threads=1).to_ndarray()
+    if one_field and frame.interlaced_frame:
+        pixels = pixels[::2].repeat(2, axis=0)[:height]
+    # The stated rotation is that of the picture's rows, so what a mirror adds to it is a flip from top to bottom.
+    return np.rot90(pixels[::-1] if mirrored else pixels, round(frame.rotation / 90)).copy()
+
+
+def _is_mirrored(frame: "VideoFrame") -> bool:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
+    return a * d < b * c
 
 
 @contextmanager
@@ -75,7 +110,6 @@ def _opened(path: str | Path) -> Iterator[tuple["InputContainer", "VideoStream"]
             if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
                 raise InputError(f"over the limit of {MOST_PIXELS:,} pixels a frame")
             stream.codec_context.options["max_pixels"] = str(2 * MOST_PIXELS)  # should it grow midway; padding counts
-            stream.codec_context.thread_count = 1  # walks are already spread over the cores
             yield container, stream
     except av.FFmpegError as error:
         raise InputError(error.strerror if isinstance(error, OSError) else "damaged, or not a video") from None

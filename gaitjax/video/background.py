@@ -1,0 +1,82 @@
+"""The scene without its people: the median of pictures from before and after each moment.
+
+A median that is centred in time needs no empty first frame, and follows a lasting change, such as a lamp or a
+parked car, at the moment that it happens. A second decoder runs ahead for it, so only its samples are held.
+"""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from gaitjax.video import camera
+from gaitjax.video.source import Picture, Source, pictures, shrunk
+
+_SAMPLES, _WINDOW_SECONDS = 21, 16
+_RENEWED_AFTER = 2  # samples
+_SMALL_SIDE = 180
+MOST_SHAKE = 0.04  # of the picture's longer side
+
+
+class Scene(NamedTuple):
+    """`small` is `factor` times smaller than `picture`. `flutter` is how far each of its pixels usually strays."""
+
+    picture: Picture
+    small: Picture
+    factor: int
+    flutter: UInt8[np.ndarray, "height width"]
+    corners: np.ndarray
+    steady: bool
+
+
+def scenes(source: Source) -> Iterator[tuple[float, Scene]]:
+    """Each scene in turn, with the tick before which it serves."""
+    samples, window = _samples(source), deque[tuple[int, Picture]](maxlen=_SAMPLES)
+    window.extend(islice(samples, _SAMPLES))
+    while coming := list(islice(samples, _RENEWED_AFTER)):
+        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene([picture for _, picture in window])
+        window.extend(coming)
+    yield math.inf, _scene([picture for _, picture in window])
+
+
+def empty_scene(source: Source) -> Scene:
+    """The scene in the first seconds of a clip that has nobody in it, or in one photograph."""
+    return _scene([picture for _, picture in islice(_samples(source), _SAMPLES)])
+
+
+def _samples(source: Source) -> Iterator[tuple[int, Picture]]:
+    seconds = min(source.seconds or _WINDOW_SECONDS, _WINDOW_SECONDS)
+    return pictures(source, every=max(2, math.ceil(seconds * source.rate / _SAMPLES)))
+
+
+def _scene(samples: Sequence[Picture]) -> Scene:
+    factor = math.ceil(min(samples[0].shape[:2]) / _SMALL_SIDE)
+    smalls = [shrunk(sample, factor) for sample in samples]
+    middle = smalls[len(smalls) // 2]
+    corners, matched, shakes = camera.landmarks(middle), [], []
+    for sample, small in zip(samples, smalls, strict=True):
+        table = camera.exposure(small, middle)
+        matrix = camera.motion(middle, corners, cv2.LUT(small, table))
+        back = None if matrix is None else cv2.invertAffineTransform(matrix)
+        matched.append((camera.moved(cv2.LUT(sample, table), back, factor), camera.moved(cv2.LUT(small, table), back)))
+        shakes.append(camera.reach(matrix, small.shape) / max(small.shape))
+    picture = _median([sample for sample, _ in matched])
+    small = shrunk(picture, factor)
+    flutter = _median([cv2.absdiff(each, small) for _, each in matched]).max(axis=2)
+    return Scene(picture, small, factor, flutter, camera.landmarks(small), bool(np.median(shakes) < MOST_SHAKE))
+
+
+def _median(layers: Sequence[np.ndarray]) -> np.ndarray:
+    """Found a bit at a time, which on bytes is many times faster than sorting."""
+    median = np.zeros_like(layers[0])
+    for bit in 128, 64, 32, 16, 8, 4, 2, 1:
+        trial, above = median | bit, np.zeros_like(median)
+        for layer in layers:
+            above += (layer >= trial).view(np.uint8)
+        median |= (above > len(layers) // 2).view(np.uint8) * np.uint8(bit)
+    return median
