@@ -23,10 +23,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--workdir", help="where models and reports go (default: a folder under runs/)")
     parser.add_argument("--print-config", action="store_true", help="show every setting, and stop")
     flags, rest = parser.parse_known_args(arguments)
-    return console.guarded(lambda: _run(flags, _overrides(rest)))
+    return console.guarded(lambda: _run(flags, overrides_in(rest)))
 
 
-def _overrides(arguments: list[str]) -> dict[str, str]:
+def overrides_in(arguments: list[str]) -> dict[str, str]:
+    """The settings in flags such as --config.KEY=VALUE. Any other flag is refused."""
     overrides = {}
     while arguments:
         flag, equals, value = arguments.pop(0).partition("=")

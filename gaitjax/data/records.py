@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gaitjax import images
-from gaitjax.data import footage, frames, simulated
+from gaitjax.data import frames
 from gaitjax.data.catalog import COLOUR, Reason, Skip, Walk
 from gaitjax.errors import InputError
 from gaitjax.images import alignment
@@ -36,6 +36,11 @@ class Record(NamedTuple):
         """How many frames are usable. A GEI counts as one."""
         return int(np.bitwise_count(self.valid).sum())
 
+    @property
+    def is_sequence(self) -> bool:
+        """Whether it holds silhouettes in time, and is neither a GEI nor in colour."""
+        return self.pixels.dtype == np.uint32
+
 
 def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
     """The walk's record, unless nothing in it is usable, and what was left out."""
@@ -45,11 +50,12 @@ def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
             gei = frames.read_gei(walk.path, size)
             record = Record(gei[None], np.array([gei.any()], np.uint32), 0)
         elif walk.storage in COLOUR:
+            from gaitjax.data import footage  # which imports the simulator
+
             pixels = footage.read_colour(walk, size, skipped)
             record = Record(pixels, np.ones(len(pixels), np.uint32), 0)
         else:
-            masks = simulated.render(walk) if walk.storage == "simulated" else frames.read_masks(walk, skipped)
-            record, blank, cut = _aligned(masks, size)
+            record, blank, cut = _aligned(_masks(walk, skipped), size)
             counts = {Reason.blank_frame: blank, Reason.cut_frame: cut}
             skipped += [Skip(walk.path, reason.name, count) for reason, count in counts.items() if count]
     except (InputError, OSError) as error:
@@ -58,6 +64,45 @@ def prepare(walk: Walk, size: int) -> tuple[Record | None, list[Skip]]:
         return record, skipped
     reason = Reason.nobody_moves if walk.storage in COLOUR else Reason.no_frames
     return None, [*skipped, Skip(walk.path, reason.name)]
+
+
+def _masks(walk: Walk, skipped: list[Skip]) -> Iterable[np.ndarray | None]:
+    if walk.storage != "simulated":
+        return frames.read_masks(walk, skipped)
+    from gaitjax.data import simulated  # here, because its SciPy would add a fifth to the time of an `identify`
+
+    return simulated.render(walk)
+
+
+def from_masks(masks: Iterable[np.ndarray | None], size: int) -> Record:
+    """The record of a camera's frames, with None for each that is missing. It may have no usable frame."""
+    return _aligned(masks, size)[0]
+
+
+def mirrored(record: Record) -> Record:
+    """What the same walk in the other direction would have given."""
+    pixels = np.ascontiguousarray(record.pixels[:, :, ::-1])
+    return _with_period(pixels, record.valid) if record.is_sequence else record._replace(pixels=pixels)
+
+
+def retimed(record: Record, step: float) -> Record:
+    """The nearest frame to every `step` frames: what a camera of another frame rate would have given."""
+    shown, valid = unpacked(record.pixels), unpacked(record.valid)
+    first, last = np.flatnonzero(valid)[[0, -1]]
+    chosen = first + (np.arange(0, last - first + 0.5, step) + 0.5).astype(int)
+    return _with_period(_packed(shown[chosen]), _packed(valid[chosen]))
+
+
+def unpacked(words: np.ndarray) -> np.ndarray:
+    """`images.unpack` on the host, where a walk of a new length needs no new program."""
+    time_last = np.ascontiguousarray(np.moveaxis(words, 0, -1), "<u4").view(np.uint8)
+    return np.moveaxis(np.unpackbits(time_last, axis=-1, bitorder="little"), -1, 0).view(bool)
+
+
+def _packed(bits: np.ndarray) -> np.ndarray:
+    padded = np.pad(bits, [(0, -len(bits) % FRAMES_PER_WORD)] + [(0, 0)] * (bits.ndim - 1))
+    packed = np.packbits(np.moveaxis(padded, 0, -1), axis=-1, bitorder="little")
+    return np.ascontiguousarray(np.moveaxis(np.ascontiguousarray(packed).view("<u4"), -1, 0))
 
 
 def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, int, int]:
@@ -83,15 +128,17 @@ def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, int
     sources = words if untouched else bodies
     pixels = np.stack([_crop(word, part, size) for word, part in zip(sources, settled, strict=False)])
 
-    packed_valid = np.packbits(valid, bitorder="little").view("<u4")
+    packed_valid = _packed(valid)
     used = np.flatnonzero(packed_valid)
     kept = slice(used[0], used[-1] + 1) if len(used) else slice(0)
-    pixels, packed_valid = pixels[kept], packed_valid[kept]
+    blank = int((read & (edges[1] == edges[0])[: len(read)]).sum())
+    return _with_period(pixels[kept], packed_valid[kept]), blank, int(read.sum() - valid.sum()) - blank
+
+
+def _with_period(pixels: np.ndarray, valid: np.ndarray) -> Record:
     missing = max(0, _PERIOD_WORDS - len(pixels))
     coarse = np.pad(pixels[:_PERIOD_WORDS, ::2, ::2], ((0, missing), (0, 0), (0, 0)))
-    period = int(_period(coarse, np.pad(packed_valid[:_PERIOD_WORDS], (0, missing))))
-    blank = int((read & (edges[1] == edges[0])[: len(read)]).sum())
-    return Record(pixels, packed_valid, period), blank, int(read.sum() - valid.sum()) - blank
+    return Record(pixels, valid, int(_period(coarse, np.pad(valid[:_PERIOD_WORDS], (0, missing)))))
 
 
 def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, list[tuple[int, ...] | None]]]:

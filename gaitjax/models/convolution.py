@@ -25,13 +25,16 @@ _NARROW_OUTPUTS = 16  # XLA's fastest convolution needs more than this
 _NARROW_INPUTS = 4  # too few for a strided convolution to fill the vector registers
 _convolution = partial(jax.lax.conv_general_dilated, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
+plain_forms = jax.make_user_context(default_value=False)
+"""Within `with plain_forms(True):` a CPU too gets the definitions, which suit any device and any size of batch."""
+
 
 def convolve(
     x: Images, kernel: Kernel, *, stride: int = 1, padding: int | None = None, depthwise: bool = False
 ) -> Images:
     """Pad every side with `padding` zeros, half the kernel by default. A depthwise kernel has one input."""
     options = stride, len(kernel) // 2 if padding is None else padding, depthwise
-    if not _on_cpu():
+    if not cpu_forms_wanted():
         return plain_convolution(x, kernel, *options)
     return _on_each_device(lambda kernel, x: _cpu_convolution(x, kernel, *options), kernel, x)
 
@@ -40,7 +43,7 @@ def max_pool(x: Images, size: int = 2, *, stride: int = 2, ceil: bool = False) -
     """The maximum of each window. With `ceil`, a last window may hang over the edge."""
     if ceil:
         x = pad(x, (0, (size - x.shape[1]) % stride), (0, (size - x.shape[2]) % stride), -np.inf)
-    if _on_cpu():
+    if cpu_forms_wanted():
         return sliding_windows.maximum(x, size, stride)
     return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, size, size, 1), (1, stride, stride, 1), "VALID")
 
@@ -61,13 +64,18 @@ def in_chunks(
         y = jax.lax.map(partial(function, weights), x.reshape(-1, together, *x.shape[1:]))
         return y.reshape(len(x), *y.shape[2:])
 
-    return _on_each_device(loop, weights, x) if _on_cpu() else function(weights, x)
+    return _on_each_device(loop, weights, x) if cpu_forms_wanted() else function(weights, x)
 
 
 def plain_convolution(x: Images, kernel: Kernel, stride: int, padding: int, depthwise: bool = False) -> Images:
     """The definition, and the fastest form on an accelerator."""
     groups = x.shape[3] if depthwise else 1
     return _convolution(x, kernel, (stride, stride), [(padding, padding)] * 2, feature_group_count=groups)
+
+
+def cpu_forms_wanted() -> bool:
+    """Whether what is being traced will run on this CPU alone."""
+    return _on_cpu() and not plain_forms.value
 
 
 def _on_cpu() -> bool:

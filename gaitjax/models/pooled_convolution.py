@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int8
 
 from gaitjax.models import sharding, winograd
+from gaitjax.models.convolution import cpu_forms_wanted
 from gaitjax.models.winograd import Images
 
 Layer = tuple[Float[Array, "3 3 inputs outputs"], Float[Array, " outputs"]]
@@ -23,7 +24,7 @@ _IMAGES_IN_CACHE = 2
 
 def pooled_convolutions(layers: Sequence[Layer], x: Images, slope: float) -> Images:
     """Run the stack in the form that suits the device."""
-    if jax.default_backend() == "cpu":
+    if cpu_forms_wanted():
         return sharding.on_each_device(partial(cpu_form, slope=slope), layers, x)
     return plain_form(layers, x, slope)
 

@@ -1,0 +1,1 @@
+"""Enrolling people, and telling which of them a new walk belongs to, if any."""
