@@ -10,7 +10,7 @@ The first 12 people are for training and validation, and the other 8 test, as in
 
 from ml_collections import ConfigDict
 
-from gaitjax.config import definitions
+from gaitjax.config import Ablations, definitions
 
 
 def get_config(size: str = "") -> ConfigDict:
@@ -24,3 +24,7 @@ def get_config(size: str = "") -> ConfigDict:
     else:
         config.demonstration.images.kind = "frames"
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return definitions("casia_b_kelm")["get_ablations"](config)

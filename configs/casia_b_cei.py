@@ -11,8 +11,8 @@ walk, and their answers are pooled. On CASIA-A, add --config.task.name=view.
 
 from ml_collections import ConfigDict
 
-from gaitjax import images, models, stages
-from gaitjax.config import base, check_size
+from gaitjax import images, models, recipes, stages
+from gaitjax.config import Ablations, base, check_size
 from gaitjax.parts import part, side_by_side
 
 
@@ -49,3 +49,11 @@ def get_config(size: str = "") -> ConfigDict:
         cnn.update(epochs=20, batch_size=16, class_weights=True)
         config.demonstration = {}
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return {
+        "images": recipes.energy_images(),
+        "class_weights": recipes.class_weights("heads.cnn"),
+        "views": recipes.single_views(config, "000", "090", "180") | {"a_model_each": {"protocol.per_view": True}},
+    }

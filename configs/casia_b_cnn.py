@@ -14,7 +14,7 @@ The paper's softmax can name only people that it was trained on, so its figure n
 from ml_collections import ConfigDict
 
 from gaitjax import images, models, stages
-from gaitjax.config import base, check_size
+from gaitjax.config import Ablations, base, check_size
 from gaitjax.parts import in_turn, part, side_by_side
 
 
@@ -60,3 +60,8 @@ def get_config(size: str = "") -> ConfigDict:
     if size:
         config.demonstration = {}
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    cnn = "encoder.cnn" if "cnn" in config.encoder else "heads.cnn"
+    return {"loss": {"mse": {f"{cnn}.loss": "mse"}}, "flips": {"off": {f"{cnn}.augment": False}}}

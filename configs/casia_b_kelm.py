@@ -11,14 +11,14 @@ and for the paper's own split.
 
 from ml_collections import ConfigDict
 
-from gaitjax import stages
+from gaitjax import recipes, stages
+from gaitjax.config import Ablations
 from gaitjax.parts import in_turn, part, side_by_side
-from gaitjax.recipes import deep_features
 from gaitjax.stage import each
 
 
 def get_config(size: str = "") -> ConfigDict:
-    config, backbones = deep_features("casia_b_kelm", size, alexnet="mobilenet_v2", vgg16="vgg16")
+    config, backbones = recipes.deep_features("casia_b_kelm", size, alexnet="mobilenet_v2", vgg16="vgg16")
     config.data.views = ("054", "090")
     if size == "cpu":
         config.images.cycles = 8  # two views leave time for more
@@ -26,3 +26,12 @@ def get_config(size: str = "") -> ConfigDict:
     config.encoder = in_turn(backbones=backbones, select=select, fuse=part(stages.cca))
     config.heads = side_by_side(kelm=part(stages.kelm), nearest=part(stages.knn, k=1, metric="cosine"))
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return {
+        "stages": recipes.fusion_stages(config),
+        "kernels": recipes.kernels(),
+        "classifiers": recipes.classifiers(config),
+        "views": recipes.single_views(config, "054", "090") if config.task.name == "condition" else {},
+    }

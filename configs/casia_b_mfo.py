@@ -14,13 +14,13 @@ the paper's own split.
 
 from ml_collections import ConfigDict
 
-from gaitjax import stages
+from gaitjax import recipes, stages
+from gaitjax.config import Ablations
 from gaitjax.parts import in_turn, part, side_by_side
-from gaitjax.recipes import deep_features
 
 
 def get_config(size: str = "") -> ConfigDict:
-    config, backbones = deep_features("casia_b_mfo", size, vgg19="vgg16", mobilenet_v2="mobilenet_v2")
+    config, backbones = recipes.deep_features("casia_b_mfo", size, vgg19="vgg16", mobilenet_v2="mobilenet_v2")
     # Grouped by condition alone, the fusion would leave four features, and nothing to select.
     fuse = part(stages.dcca, by="subject_class")
     select = part(stages.swarm_selection, algorithm="newton_mfo", max_rows=3000)
@@ -29,3 +29,11 @@ def get_config(size: str = "") -> ConfigDict:
     if size == "quick":
         select.iterations = 10
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return {
+        "stages": recipes.fusion_stages(config),
+        "swarms": recipes.swarms(config),
+        "classifiers": recipes.classifiers(config),
+    }

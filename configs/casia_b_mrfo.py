@@ -11,13 +11,13 @@ the paper's own split.
 
 from ml_collections import ConfigDict
 
-from gaitjax import models, stages
+from gaitjax import models, recipes, stages
+from gaitjax.config import Ablations
 from gaitjax.parts import in_turn, part, side_by_side
-from gaitjax.recipes import deep_features
 
 
 def get_config(size: str = "") -> ConfigDict:
-    config, backbones = deep_features(
+    config, backbones = recipes.deep_features(
         "casia_b_mrfo", size, squeezenet="mobilenet_v2", efficientnet_b0="efficientnet_b0"
     )
     select = part(stages.swarm_selection, algorithm="improved_mrfo", iterations=50, max_rows=3000)
@@ -28,3 +28,12 @@ def get_config(size: str = "") -> ConfigDict:
         config.data.people, config.encoder.fuse.components = 40, 48  # so few rows would overfit every direction
         select.iterations, narrow.learning_rate = 5, 1e-2
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return {
+        "stages": recipes.fusion_stages(config),
+        "thresholds": recipes.thresholds(),
+        "swarms": recipes.swarms(config),
+        "classifiers": recipes.classifiers(config),
+    }

@@ -11,8 +11,8 @@ The task is walking condition. --config.encoder.select.algorithm=mrfo changes th
 
 from ml_collections import ConfigDict
 
-from gaitjax import models, stages
-from gaitjax.config import base, check_size
+from gaitjax import recipes, stages
+from gaitjax.config import Ablations, base, check_size
 from gaitjax.parts import in_turn, part, side_by_side
 
 
@@ -23,14 +23,7 @@ def get_config(size: str = "") -> ConfigDict:
     config.images.update(kind="gei", moments=False, size=32, width=22)
     config.protocol.validation_share = 0.2  # the search scores every subset on these people
     config.encoder = in_turn(scale=part(stages.standardize), select=part(stages.swarm_selection, max_rows=3000))
-    networks = {
-        name: part(stages.network, model=part(models.perceptron, hidden=hidden), epochs=30, schedule="cosine")
-        for name, hidden in {"narrow": (10,), "two_layer": (10, 10), "three_layer": (10, 10, 10)}.items()
-    }
-    borrowed = {name: part(stages.scikit, name=name) for name in ("svm", "tree", "forest", "naive_bayes")}
-    config.heads = side_by_side(
-        kelm=part(stages.kelm), elm=part(stages.elm), knn=part(stages.knn), **networks, **borrowed
-    )
+    config.heads = side_by_side(**recipes.compared_classifiers())
     config.simulated.update(people=100, views=("036", "090", "144"), sequences=("nm-01", "nm-02", "bg-01", "cl-01"))
 
     if size == "quick":
@@ -38,3 +31,18 @@ def get_config(size: str = "") -> ConfigDict:
         config.encoder.select.iterations = 10
         config.heads.order = ("kelm", "narrow", "naive_bayes")
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    swarms, classifiers = recipes.swarms(config), recipes.classifiers(config)
+    return {
+        "swarms": swarms | {"none": {"encoder.order": ("scale",)}},
+        "thresholds": recipes.thresholds(),
+        "classifiers": classifiers,
+        "kernels": recipes.kernels(),
+        "grid": {
+            f"{swarm}_{classifier}": swarms[swarm] | classifiers[classifier]
+            for swarm in ("mfo", "mrfo", "random")
+            for classifier in ("kelm", "knn", "svm", "naive_bayes")
+        },
+    }

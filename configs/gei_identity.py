@@ -11,8 +11,8 @@ to match in a discriminant projection learnt from the training people.
 
 from ml_collections import ConfigDict
 
-from gaitjax import stages
-from gaitjax.config import base, check_size
+from gaitjax import recipes, stages
+from gaitjax.config import Ablations, base, check_size
 from gaitjax.evaluation.matchers import by_distance
 from gaitjax.parts import in_turn, part, side_by_side
 
@@ -32,3 +32,14 @@ def get_config(size: str = "") -> ConfigDict:
     if size == "quick":
         config.data.people = config.simulated.people = 20
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return {
+        "images": recipes.energy_images(),
+        "matching": {
+            "cosine": {"heads.order": ("cosine",)},
+            "lda": {"encoder.order": ("lda",)},
+            "lda_cosine": {"encoder.order": ("lda",), "heads.order": ("cosine",)},
+        },
+    }

@@ -13,8 +13,8 @@ or your own folders with a labels.csv.
 
 from ml_collections import ConfigDict
 
-from gaitjax import images, models, stages
-from gaitjax.config import base, check_size
+from gaitjax import images, models, recipes, stages
+from gaitjax.config import Ablations, base, check_size
 from gaitjax.parts import part, side_by_side
 
 
@@ -43,3 +43,12 @@ def get_config(size: str = "") -> ConfigDict:
         config.data.people = config.simulated.people = 1500
         cnn.epochs = 30
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    views = recipes.single_views(config, "000", "045", "090") if config.protocol.per_view else {}
+    return {
+        "images": recipes.energy_images(),
+        "class_weights": recipes.class_weights("heads.cnn"),
+        "views": views and views | {"one_model": {"protocol.per_view": False}},
+    }

@@ -10,7 +10,7 @@ It has been run only on simulated walkers in TUM-GAID's layout.
 
 from ml_collections import ConfigDict
 
-from gaitjax.config import definitions
+from gaitjax.config import Ablations, definitions
 
 
 def get_config(size: str = "") -> ConfigDict:
@@ -22,3 +22,7 @@ def get_config(size: str = "") -> ConfigDict:
     if size != "quick":
         config.demonstration.update(data={"size": 128}, images={"kind": "rgb", "frames": 4})
     return config
+
+
+def get_ablations(config: ConfigDict) -> Ablations:
+    return definitions("casia_b_mfo")["get_ablations"](config)

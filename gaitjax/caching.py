@@ -3,8 +3,10 @@
 import hashlib
 import json
 import logging
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,13 @@ import jax
 import numpy as np
 
 from gaitjax import checkpoints, journal, runs, runtime
+from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Inputs, Stage, State
 
 logger = logging.getLogger(__name__)
+
+_LIMIT, _USUAL_GB = "GAITJAX_FEATURES_GB", 20
+_NOTES = "journal.json"
 
 
 def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
@@ -28,7 +34,7 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
     def fit(key: jax.Array, train: Examples, validation: Examples) -> State:
         arguments = jax.random.key_data(key), train, validation
         with _entry("fit", [settings, _file_stamps(settings)], arguments) as path:
-            notes = path / "journal.json"
+            notes = path / _NOTES
             if notes.exists():
                 logger.info("Reusing a network that was trained in the same way, from %s", path)
                 journal.record(**json.loads(notes.read_text(encoding="utf-8")), from_cache=True)
@@ -58,9 +64,41 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     folder = runtime.cache_folder() / "features"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # features of walks are biometric data
     path = folder / f"{kind}_{digest.hexdigest()[:32]}"
-    path.mkdir(exist_ok=True)
-    with filelock.FileLock(path / ".lock"):
+    limit = _limit()
+    with _lock(path):
+        new = not path.exists()
+        path.mkdir(exist_ok=True)
         yield path
+        os.utime(path)
+    if new:
+        _prune(folder, limit)
+
+
+def _lock(entry: Path) -> filelock.BaseFileLock:
+    """It lies beside the entry, so that it outlasts the entry's removal."""
+    return filelock.FileLock(entry.with_suffix(".lock"))
+
+
+def _limit() -> float:
+    """In bytes."""
+    text = os.environ.get(_LIMIT) or _USUAL_GB
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise InputError(f"{_LIMIT} is {text!r}. Set it to the gigabytes that the feature cache may take, or unset it.")
+
+
+def _prune(folder: Path, limit: float) -> None:
+    """Keep the most recently used entries that fit within `limit`, the very latest, and any that are in use."""
+    with filelock.FileLock(folder / "pruning.lock"):
+        entries = sorted(filter(Path.is_dir, folder.iterdir()), key=lambda entry: -entry.stat().st_mtime_ns)
+        total = 0
+        for entry in entries:
+            with suppress(filelock.Timeout), _lock(entry).acquire(timeout=0):
+                total += sum(file.stat().st_size for file in entry.rglob("*"))
+                if total > limit and entry != entries[0]:
+                    (entry / _NOTES).unlink(missing_ok=True)  # first, so that a kill leaves nothing marked as whole
+                    shutil.rmtree(entry)
 
 
 @cache

@@ -1,5 +1,6 @@
 """The settings that every experiment has, and loading a config file with overrides."""
 
+import copy
 import difflib
 import inspect
 import json
@@ -14,6 +15,9 @@ from ml_collections import ConfigDict, config_dict
 from gaitjax.data.energy import Recipe
 from gaitjax.errors import InputError
 from gaitjax.parts import in_turn, side_by_side
+
+Ablations = dict[str, dict[str, dict[str, Any]]]
+"""What a config file's `get_ablations(config)` returns: for each ablation, each variant's overrides by its name."""
 
 
 def base(name: str, task: str) -> ConfigDict:
@@ -56,10 +60,10 @@ def base(name: str, task: str) -> ConfigDict:
 def load(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     """The config in a file or a shipped one, as "configs/ou_isir.py" or "ou_isir:quick".
 
-    `overrides` maps keys such as "data.path" to values, or to text as typed on a command line. Without a
-    `data.path`, the config's `demonstration` settings apply first.
+    `overrides` maps keys such as "data.path" to values, or to text as typed on a command line. A part can
+    replace a part. Without a `data.path`, the config's `demonstration` settings apply first.
     """
-    file, _, size = name.rpartition(":") if name.rpartition(":")[2].isidentifier() and ":" in name else (name, "", "")
+    file, size = _file_and_size(name)
     get_config = definitions(file).get("get_config")
     if not callable(get_config):
         raise InputError(f"{file} defines no get_config(). Copy a file from configs/ to start one.")
@@ -74,6 +78,16 @@ def load(name: str, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
     for key, value in overrides.items():
         _override(config, key, value)
     return config.lock()
+
+
+def ablations(name: str, config: ConfigDict) -> Ablations:
+    """Those that a config's file declares for `config`, which was loaded from it."""
+    declare = definitions(_file_and_size(name)[0]).get("get_ablations")
+    if declare is None:
+        return {}
+    if not callable(declare) or len(inspect.signature(declare).parameters) != 1:
+        raise InputError(f"get_ablations in {name} must be a function of one argument, the config.")
+    return declare(config)
 
 
 def check_size(size: str, *sizes: str) -> None:
@@ -96,6 +110,11 @@ def definitions(file: str) -> dict[str, Any]:
     raise InputError(f"There is no config {file}. Give a file's path, or one of {names}.")
 
 
+def _file_and_size(name: str) -> tuple[str, str]:
+    file, colon, size = name.rpartition(":")
+    return (file, size) if colon and size.isidentifier() else (name, "")
+
+
 def _flattened(section: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in section.items():
         if isinstance(value, ConfigDict):
@@ -110,6 +129,9 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
     section = config
     for name in sections:
         section = section.get(name) if isinstance(section.get(name), ConfigDict) else ConfigDict()
+    if isinstance(value, ConfigDict) and isinstance(section.get(field), ConfigDict):
+        section[field] = copy.deepcopy(value).unlock()
+        return
     parameters = inspect.signature(section.part).parameters if "part" in section else {}
     if "settings" in parameters and field not in section:  # a part that hands any setting on, as scikit does
         section[field] = keys[key] = None
@@ -129,7 +151,10 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
         except ValueError:
             wanted = {bool: "true or false", int: "a whole number", float: "a number"}.get(kind, "a list of numbers")
             raise InputError(f"{key} must be {wanted}, not {value!r}.") from None
-    section[field] = str(value) if isinstance(value, Path) else value
+    try:
+        section[field] = str(value) if isinstance(value, Path) else value
+    except TypeError:
+        raise InputError(f"{key} takes a {section.get_type(field).__name__}, not {value!r}.") from None
 
 
 def _parsed(text: str, kind: type, current: Any) -> Any:

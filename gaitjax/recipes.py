@@ -1,12 +1,12 @@
-"""What the three fusion papers' configs have in common: two fine-tuned backbones, at each size."""
+"""What the papers' configs have in common: the fusion papers' two backbones at each size, and the ablations."""
 
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from gaitjax import images, models, stages
+from gaitjax import images, models, search, stages
 from gaitjax.config import base, check_size
-from gaitjax.parts import part, side_by_side
+from gaitjax.parts import in_turn, part, side_by_side
 
 _ON_TWO_CORES: dict[str, dict[str, Any]] = {
     "vgg16": {"height": 64, "frozen": 2, "epochs": 2, "learning_rate": 1e-4, "mirror": False},
@@ -14,6 +14,9 @@ _ON_TWO_CORES: dict[str, dict[str, Any]] = {
     "efficientnet_b0": {"height": 96, "frozen": 0, "epochs": 2, "learning_rate": 3e-4},
 }
 _SMALLEST = {"height": 48, "frozen": 0, "epochs": 0}
+
+Variants = dict[str, dict[str, Any]]
+"""One ablation: each variant's overrides, by its name."""
 
 
 def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, ConfigDict]:
@@ -53,6 +56,76 @@ def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, C
     else:
         config.demonstration = {"images": {"kind": "energies"}, "encoder": {"backbones": demonstration}}
     return config, side_by_side(**branches)
+
+
+def energy_images() -> Variants:
+    """From the GEI to the age paper's image, one ingredient at a time: the edge, AFDEI, the Hu moments."""
+    plain = {kind: {"images.kind": kind, "images.moments": False} for kind in ("afdei", "gei", "gei_edge", "cei")}
+    return plain | {"cei_hu": {"images.kind": "cei", "images.moments": True}}
+
+
+def single_views(config: ConfigDict, *usual: str) -> Variants:
+    """Each view alone, of those that the config chooses or simulates, or else of the dataset's `usual` ones."""
+    views = config.data.views or (usual if config.data.path else config.simulated.views)
+    return {view: {"data.views": (view,)} for view in views if len(views) > 1}
+
+
+def class_weights(network: str) -> Variants:
+    """The `network` under such a key as "heads.cnn", with and without its class weights."""
+    return {name: {f"{network}.class_weights": name == "on"} for name in ("on", "off")}
+
+
+def fusion_stages(config: ConfigDict) -> Variants:
+    """Each backbone alone, the two joined plainly, fused, and the whole system with its selection."""
+    backbones, unselected = config.encoder.backbones, ("backbones", "fuse")
+    alone = {
+        name: {"encoder.backbones": in_turn(**{name: backbones[name]}), "encoder.order": ("backbones",)}
+        for name in backbones.order
+    }
+    return alone | {
+        "concatenated": {"encoder.fuse": part(stages.concatenate), "encoder.order": unselected},
+        "fused": {"encoder.order": unselected},
+        "selected": {"encoder.order": config.encoder.order},
+    }
+
+
+def swarms(config: ConfigDict) -> Variants:
+    """Every search as `encoder.select`, each with as many evaluations as the config's own."""
+    select = config.encoder.select
+    size = {name: select[name] for name in ("population", "iterations", "evaluations")}
+    equal_work = {"encoder.select.evaluations": search.budget(select.algorithm, **size)}
+    return {
+        name: {"encoder.select.algorithm": name} | (equal_work if name != select.algorithm else {})
+        for name in search.ALGORITHMS
+    }
+
+
+def thresholds() -> Variants:
+    """Where `encoder.select` cuts a position into kept and dropped features: the MRFO paper's five values."""
+    return {str(value): {"encoder.select.threshold": value} for value in (0.3, 0.4, 0.5, 0.6, "mean")}
+
+
+def compared_classifiers() -> dict[str, ConfigDict]:
+    """The classifiers that the fusion papers set beside their own."""
+    networks = {
+        name: part(stages.network, model=part(models.perceptron, hidden=hidden), epochs=30, schedule="cosine")
+        for name, hidden in {"narrow": (10,), "two_layer": (10, 10), "three_layer": (10, 10, 10)}.items()
+    }
+    borrowed = {name: part(stages.scikit, name=name) for name in ("svm", "tree", "forest", "naive_bayes")}
+    return {"kelm": part(stages.kelm), "elm": part(stages.elm), "knn": part(stages.knn), **networks, **borrowed}
+
+
+def classifiers(config: ConfigDict) -> Variants:
+    """Each of `compared_classifiers` as the head. Where the config has one of that name, its settings are kept."""
+    return {
+        name: {"heads.order": (name,)} if name in config.heads else {"heads": side_by_side(**{name: head})}
+        for name, head in compared_classifiers().items()
+    }
+
+
+def kernels() -> Variants:
+    """Each kernel of `heads.kelm`."""
+    return {name: {"heads.order": ("kelm",), "heads.kelm.kernel": name} for name in ("linear", "polynomial", "rbf")}
 
 
 def _resized(paper: str, used: str, height: int, frozen: int, **training: Any) -> dict[str, Any]:

@@ -92,3 +92,9 @@ def test_a_stored_config_can_name_only_parts():
         parts.from_plain({"part": "os.system", "command": "true"}, {})
     with pytest.raises(InputError, match="kernl"):
         parts.part(stages.kelm, kernl="rbf")
+
+
+def test_a_part_can_replace_a_part_and_is_not_changed_by_later_overrides():
+    head = parts.part(stages.knn, k=3)
+    loaded = config.load("gei_classifiers", {"heads.kelm": head, "heads.kelm.k": "7"})
+    assert (loaded.heads.kelm.part, loaded.heads.kelm.k, head.k) == (stages.knn, 7, 3)
