@@ -78,10 +78,13 @@ def class_weights(network: str) -> Variants:
 def fusion_stages(config: ConfigDict) -> Variants:
     """Each backbone alone, the two joined plainly, fused, and the whole system with its selection."""
     backbones, unselected = config.encoder.backbones, ("backbones", "fuse")
-    alone = {
-        name: {"encoder.backbones": in_turn(**{name: backbones[name]}), "encoder.order": ("backbones",)}
-        for name in backbones.order
-    }
+    alone: Variants = {}
+    for name in backbones.order:
+        substitute = backbones[name].model.substitute
+        alone[f"{substitute}_for_{name}" if substitute else name] = {
+            "encoder.backbones": in_turn(**{name: backbones[name]}),
+            "encoder.order": ("backbones",),
+        }
     return alone | {
         "concatenated": {"encoder.fuse": part(stages.concatenate), "encoder.order": unselected},
         "fused": {"encoder.order": unselected},

@@ -44,7 +44,11 @@ def read_outcome(folder: Path) -> Outcome:
 def _score(metric: str, results: dict[str, Any], columns: Columns) -> Score:
     """The run's own figure. It gets no interval unless the predictions give that same figure."""
     value = results["metrics"][metric]
-    if terms := _terms(metric, results, columns):
+    try:
+        terms = _terms(metric, results, columns)
+    except (KeyError, ValueError):  # a task with other columns, or other labels in them
+        terms = None
+    if terms:
         score = score_of(*terms)
         if np.isclose(score.value, value, rtol=1e-3, atol=1e-4):  # predictions.csv holds fewer digits
             return score._replace(value=value)
