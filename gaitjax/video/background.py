@@ -14,13 +14,15 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from gaitjax.video import camera
+from gaitjax.video import camera, foreground
 from gaitjax.video.source import Picture, Source, pictures, shrunk
 
 _SAMPLES, _WINDOW_SECONDS = 21, 16
 _RENEWED_AFTER = 2  # samples
 _SMALL_SIDE = 180
-MOST_SHAKE = 0.04  # of the picture's longer side
+# In shares of the picture's longer side: a camera may shake by the first, and creep at the second up to the third.
+_SHAKE, _CREEP_A_SECOND, _FURTHEST = 0.025, 0.015, 0.06
+_UNMATCHED, MOST_CHANGE = 0.3, 0.4  # shares of the pixels
 
 
 class Scene(NamedTuple):
@@ -30,7 +32,7 @@ class Scene(NamedTuple):
     small: Picture
     factor: int
     flutter: UInt8[np.ndarray, "height width"]
-    corners: np.ndarray
+    landmarks: camera.Landmarks
     steady: bool
 
 
@@ -39,14 +41,14 @@ def scenes(source: Source) -> Iterator[tuple[float, Scene]]:
     samples, window = _samples(source), deque[tuple[int, Picture]](maxlen=_SAMPLES)
     window.extend(islice(samples, _SAMPLES))
     while coming := list(islice(samples, _RENEWED_AFTER)):
-        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene([picture for _, picture in window])
+        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene(window, source.rate)
         window.extend(coming)
-    yield math.inf, _scene([picture for _, picture in window])
+    yield math.inf, _scene(window, source.rate)
 
 
 def empty_scene(source: Source) -> Scene:
     """The scene in the first seconds of a clip that has nobody in it, or in one photograph."""
-    return _scene([picture for _, picture in islice(_samples(source), _SAMPLES)])
+    return _scene(list(islice(_samples(source), _SAMPLES)), source.rate)
 
 
 def _samples(source: Source) -> Iterator[tuple[int, Picture]]:
@@ -54,21 +56,26 @@ def _samples(source: Source) -> Iterator[tuple[int, Picture]]:
     return pictures(source, every=max(2, math.ceil(seconds * source.rate / _SAMPLES)))
 
 
-def _scene(samples: Sequence[Picture]) -> Scene:
+def _scene(window: Sequence[tuple[int, Picture]], rate: float) -> Scene:
+    ticks, samples = zip(*window, strict=True)
     factor = math.ceil(min(samples[0].shape[:2]) / _SMALL_SIDE)
     smalls = [shrunk(sample, factor) for sample in samples]
     middle = smalls[len(smalls) // 2]
-    corners, matched, shakes = camera.landmarks(middle), [], []
+    marks, matched, shakes = camera.landmarks(middle), [], []
     for sample, small in zip(samples, smalls, strict=True):
         table = camera.exposure(small, middle)
-        matrix = camera.motion(middle, corners, cv2.LUT(small, table))
+        matrix = camera.motion(middle, marks, cv2.LUT(small, table))
         back = None if matrix is None else cv2.invertAffineTransform(matrix)
         matched.append((camera.moved(cv2.LUT(sample, table), back, factor), camera.moved(cv2.LUT(small, table), back)))
-        shakes.append(camera.reach(matrix, small.shape) / max(small.shape))
+        lost = camera.changed_share(foreground.difference(matched[-1][1], middle)) > _UNMATCHED
+        shakes.append(1 if lost else camera.reach(matrix, small.shape) / max(small.shape))
     picture = _median([sample for sample, _ in matched])
     small = shrunk(picture, factor)
-    flutter = _median([cv2.absdiff(each, small) for _, each in matched]).max(axis=2)
-    return Scene(picture, small, factor, flutter, camera.landmarks(small), bool(np.median(shakes) < MOST_SHAKE))
+    flutter = _median([foreground.difference(each, small) for _, each in matched])
+    allowed = np.clip(_CREEP_A_SECOND * (ticks[-1] - ticks[0]) / rate / 4, _SHAKE, _FURTHEST)
+    # Under half, because a camera that is knocked once leaves half of the samples on either side.
+    steady = bool(np.quantile(shakes, 0.45) < allowed)
+    return Scene(picture, small, factor, flutter, camera.landmarks(small), steady)
 
 
 def _median(layers: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,17 +1,19 @@
 """How a camera's aim and exposure differ between two pictures of one scene."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float, Int, UInt8
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitjax.video.source import Picture
 
 _EXPOSURE_PIXELS = 1500
 _CORNERS, _FEWEST_CORNERS = 60, 8
 _STILL = 0.15  # pixels: less is not worth the blur of resampling
-_BETTER = 0.9
+_IN_PLACE, _BETTER = 0.35, 0.95  # shares of the picture's detail, and of the error without any motion
+_PLAIN_CHANGE = 20  # levels of 255
 
 Motion: TypeAlias = Float[np.ndarray, "2 3"]
 
@@ -33,35 +35,117 @@ def exposure(picture: Picture, target: Picture) -> UInt8[np.ndarray, "256 1 3"]:
     return np.rint(gain * np.arange(256) + offset).clip(0, 255).astype(np.uint8).T.reshape(256, 1, 3).copy()
 
 
-def landmarks(picture: Picture) -> Float[np.ndarray, "corners 1 2"]:
-    """Corners from all over the picture, faint ones too, so that those on a person are a minority."""
+class Landmarks(NamedTuple):
+    """Points to follow, as x and y. `slopes` is the gradient of the picture at each of `edges`."""
+
+    corners: Float[np.ndarray, "corners 1 2"]
+    edges: Int[np.ndarray, "edges 2"]
+    slopes: Float[np.ndarray, "edges 2"]
+
+
+def landmarks(picture: Picture) -> Landmarks:
+    """Corners from all over the picture, faint ones too, so that those on a person are a minority, and edges."""
     apart = (picture.size / 3 / _CORNERS) ** 0.5 * 0.7
-    found = cv2.goodFeaturesToTrack(grey(picture), _CORNERS, 1e-4, apart, blockSize=5)
-    return np.zeros((0, 1, 2), np.float32) if found is None else found
+    corners = cv2.goodFeaturesToTrack(grey(picture), _CORNERS, 1e-4, apart, blockSize=5)
+    detail = _detail(grey(picture))
+    slopes = np.dstack([cv2.Sobel(detail, -1, *order, scale=1 / 8) for order in ((1, 0), (0, 1))]).reshape(-1, 2)
+    steepest = np.argsort(np.abs(slopes[:, 0]) + np.abs(slopes[:, 1]))[-len(slopes) // 8 :: 3]
+    edges = np.stack(np.divmod(steepest, picture.shape[1])[::-1], axis=1)
+    return Landmarks(np.zeros((0, 1, 2), np.float32) if corners is None else corners, edges, slopes[steepest])
 
 
-def motion(picture: Picture, corners: np.ndarray, target: Picture) -> Motion | None:
+def motion(picture: Picture, marks: Landmarks, target: Picture) -> Motion | None:
     """The shift, roll and zoom that take `picture` to `target`, or None if the camera is not seen to have moved."""
+    before, after = grey(picture), grey(target)
+    fine_before, fine_after = _detail(before), _detail(after)
+
+    def errors(matrix: Motion | None) -> np.ndarray:
+        # In upright strips, most of which must gain: lining a walker up with themselves helps only one or two.
+        shifted = moved(fine_before, matrix, interpolation=cv2.INTER_CUBIC)
+        return _strips(cv2.absdiff(shifted, fine_after))
+
+    unmoved = errors(None)
+    if np.median(unmoved / _strips(np.abs(fine_after))) < _IN_PLACE:
+        return None
+    best, least = None, _BETTER
+    for guess in _by_corners(before, marks.corners, after), _by_edges(fine_before, marks, fine_after):
+        if reach(guess, before.shape) > _STILL and (error := np.median(errors(guess) / unmoved)) < least:
+            best, least = guess, error
+    return best
+
+
+def _strips(errors: np.ndarray) -> np.ndarray:
+    columns = np.minimum(errors, 8).mean(axis=0)
+    return np.array([strip.mean() for strip in np.array_split(columns, min(7, len(columns)))]) + 0.2
+
+
+def _by_corners(before: np.ndarray, corners: np.ndarray, after: np.ndarray) -> Motion | None:
     if len(corners) < _FEWEST_CORNERS:
         return None
-    before, after = grey(picture), grey(target)
     ends, found, _ = cv2.calcOpticalFlowPyrLK(before, after, corners, corners.copy(), winSize=(15, 15), maxLevel=3)
     starts, ends = corners[found == 1], ends[found == 1]
     if len(starts) < _FEWEST_CORNERS or np.median(np.abs(ends - starts).max(axis=1)) < _STILL:
         return None
-    matrix, agree = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=0.7)
-    if matrix is None or agree.sum() < max(_FEWEST_CORNERS, len(starts) / 3):
-        return None
-    # Capped, so that lining a walker up with themselves counts for less than lining up the scene.
-    errors = [np.minimum(cv2.absdiff(each, after), 12).mean() for each in (moved(before, matrix), before)]
-    return matrix if errors[0] < _BETTER * errors[1] else None
+    matrix, agree = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=0.7, maxIters=100)
+    return matrix if matrix is not None and agree.sum() >= max(_FEWEST_CORNERS, len(starts) / 3) else None
 
 
-def moved(picture: np.ndarray, matrix: Motion | None, factor: int = 1) -> np.ndarray:
+def _by_edges(before: np.ndarray, marks: Landmarks, after: np.ndarray) -> Motion:
+    """A shift and a roll, by robust Gauss-Newton steps. A bare corridor has no corners, but it has edges."""
+    x, y = marks.edges.T
+    middle_x, middle_y, radius = before.shape[1] / 2, before.shape[0] / 2, max(before.shape) / 2
+    rolled = np.stack([middle_y - y, x - middle_x], axis=1) / radius
+    effects = np.column_stack([marks.slopes, (marks.slopes * rolled).sum(axis=1)])
+    wanted, guess = before[y, x], np.array([_slide(before, after, 0), _slide(before, after, 1), 0.0])
+    for _ in range(8):
+        ends = (marks.edges + guess[:2] + guess[2] * rolled).T[:, None].astype(np.float32, order="C")
+        errors = wanted - cv2.remap(after, ends[0], ends[1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
+        weighted = effects.T / (1 + (errors / (3 * _middle(np.abs(errors)[None])[0] + 0.5)) ** 2)
+        guess += (step := np.linalg.solve(weighted @ effects + 0.02 * len(errors) * np.eye(3), weighted @ errors))
+        if np.abs(step).max() < _STILL / 3:
+            break
+    roll = guess[2] / radius
+    return np.array([[1, -roll, guess[0] + roll * middle_y], [roll, 1, guess[1] - roll * middle_x]])
+
+
+def _slide(before: np.ndarray, after: np.ndarray, axis: int) -> int:
+    """The whole number of pixels that best lines up the means along an axis, or 0 unless it is plainly best."""
+    first, second = (each.clip(-4, 4).mean(axis=axis) for each in (before, after))
+    most = len(first) // 10
+    errors = np.abs(sliding_window_view(np.pad(second, most), len(first)) - first).sum(axis=1)
+    return int(errors.argmin()) - most if errors.min() < 0.8 * errors[most] else 0
+
+
+def _detail(picture: np.ndarray) -> np.ndarray:
+    """Without the finest grain, and without broad changes of light."""
+    smooth = cv2.GaussianBlur(picture.astype(np.float32), (3, 3), 0)
+    return smooth - cv2.blur(smooth, (11, 11))
+
+
+def moved(
+    picture: np.ndarray, matrix: Motion | None, factor: int = 1, interpolation: int = cv2.INTER_LINEAR
+) -> np.ndarray:
     """`picture` after a motion that was measured on a copy `factor` times smaller."""
     if matrix is None:
         return picture
-    return cv2.warpAffine(picture, matrix * [1, 1, factor], picture.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        picture, matrix * [1, 1, factor], picture.shape[1::-1], flags=interpolation, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def moved_part(
+    picture: Picture, matrix: Motion | None, factor: int, left: int, top: int, shape: tuple[int, ...]
+) -> Picture:
+    """A crop of `moved(picture, matrix, factor)`, for the cost of the crop alone."""
+    if matrix is None:
+        return picture[top : top + shape[0], left : left + shape[1]]
+    shifted = matrix * [1, 1, factor] - [[0, 0, left], [0, 0, top]]
+    return cv2.warpAffine(picture, shifted, (shape[1], shape[0]), borderMode=cv2.BORDER_REPLICATE)
+
+
+def changed_share(difference: np.ndarray) -> float:
+    """The share of the pixels that differ plainly."""
+    return np.count_nonzero(difference > _PLAIN_CHANGE) / difference.size
 
 
 def reach(matrix: Motion | None, shape: tuple[int, ...]) -> float:

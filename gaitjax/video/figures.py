@@ -1,24 +1,42 @@
-"""The upright things in one picture that are not part of its scene."""
+"""The things in one picture that are not part of its scene, each cut out by itself.
 
+They are found in a small copy of the picture, and only the regions around them are looked at closely.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from gaitjax.video import camera
-from gaitjax.video.background import Scene
+from gaitjax.video import camera, foreground, shadows
+from gaitjax.video.background import MOST_CHANGE, Scene
+from gaitjax.video.foreground import Binary, block
 from gaitjax.video.source import Picture, shrunk
+
+SHORTEST = 24  # pixels
+_CLOSE_UP = 200  # pixels: a taller region is made smaller before it is looked at
 
 
 class Figure(NamedTuple):
-    """A silhouette that fills rows `top` to `bottom - 1`, with its rows packed into bits."""
+    """A silhouette that fills rows `top` to `bottom - 1`, with its rows packed into bits.
+
+    `fill` is its area over its height squared, and `colour` the mean of its upper half. It is `cut` by a side of the
+    picture, `grazes` its top or bottom, and is `human` if it has the proportions of one whole person.
+    """
 
     left: int
     top: int
     right: int
     bottom: int
     centre: float
+    fill: float
     cut: bool
+    grazes: bool
+    human: bool
+    colour: np.ndarray
     bits: np.ndarray
 
     @property
@@ -29,19 +47,116 @@ class Figure(NamedTuple):
     def width(self) -> int:
         return self.right - self.left
 
-    def mask(self) -> np.ndarray:
+    def mask(self) -> Binary:
         return np.unpackbits(self.bits, axis=1, count=self.width)
 
 
 def find_figures(picture: Picture, scene: Scene) -> list[Figure] | None:
-    expected = cv2.LUT(scene.picture, camera.exposure(scene.small, shrunk(picture, scene.factor)))
-    mask = cv2.medianBlur((camera.grey(cv2.absdiff(picture, expected)) > 25).view(np.uint8), 3)
-    joined = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((len(mask) // 20 * 2 + 1, 3), np.uint8))
-    found = []
-    for left, top, width, height, _ in cv2.connectedComponentsWithStats(joined)[2][1:].tolist():
-        body = mask[top : top + height, left : left + width]
-        if height >= 24 and body.any():
-            cut = left == 0 or left + width == mask.shape[1]
-            centre = left + float(body.nonzero()[1].mean())
-            found.append(Figure(left, top, left + width, top + height, centre, cut, np.packbits(body, axis=1)))
-    return found
+    """The figures, or None if the picture as a whole is not of this scene."""
+    small = shrunk(picture, scene.factor)
+    table = camera.exposure(scene.small, small)
+    bare = cv2.LUT(scene.small, table)
+    if (motion := camera.motion(bare, scene.landmarks, small)) is not None:
+        bare = camera.moved(scene.small, motion)
+        bare = cv2.LUT(bare, table := camera.exposure(bare, small))
+    difference = foreground.difference(small, bare)
+    if camera.changed_share(difference) > MOST_CHANGE:
+        return None
+    least = foreground.thresholds(small, bare, camera.moved(scene.flutter, motion))
+
+    figures = []
+    for rows, columns, height in _regions(
+        (difference > np.maximum(least, 4 * np.median(difference[::3, ::3]))).view(np.uint8), SHORTEST / scene.factor
+    ):
+        left, top = columns.start * scene.factor, rows.start * scene.factor
+        seen = picture[top : rows.stop * scene.factor, left : columns.stop * scene.factor]
+        expected = camera.moved_part(scene.picture, motion, scene.factor, left, top, seen.shape)
+        step = math.ceil(height * scene.factor / _CLOSE_UP)
+        close, expected = shrunk(seen, step), cv2.LUT(shrunk(expected, step), table)
+        limits = cv2.resize(least[rows, columns], close.shape[1::-1])
+        tall = height * scene.factor / step
+        body, dimming = foreground.body_pixels(close, expected, limits, tall)
+        for alone in _bodies(body, dimming, tall, SHORTEST / step):
+            if step > 1:
+                alone = (cv2.resize(alone * np.uint8(255), None, fx=step, fy=step) > 127).view(np.uint8)
+            figures.append(figure_of(alone, left, top, picture, margin=scene.factor + step - 2))
+    return figures
+
+
+def figure_of(mask: Binary, left: int, top: int, picture: Picture, margin: int = 0) -> Figure:
+    """The figure in a mask that lies at `left` and `top` in the picture. Within `margin` of an edge is cut by it."""
+    x, y, width, height = cv2.boundingRect(mask)
+    mask, left, top = mask[y : y + height, x : x + width], left + x, top + y
+    right, bottom, mass = left + width, top + height, mask.sum(axis=0, dtype=int)
+    cut, grazes = min(left, picture.shape[1] - right) <= margin, min(top, picture.shape[0] - bottom) <= margin
+    half = height // 2 + 1
+    colour = np.array(cv2.mean(picture[top : top + half, left:right], mask[:half])[:3])
+    centre, fill = left + 0.5 + float(mass @ np.arange(width) / mass.sum()), float(mass.sum() / height**2)
+    head = cv2.boundingRect(mask[: height // 10 + 1])[2]
+    human = width < 0.95 * height and head < 0.33 * height and 0.06 < fill < (0.3 if grazes else 0.4)
+    return Figure(left, top, right, bottom, centre, fill, cut, grazes, human, colour, np.packbits(mask, axis=1))
+
+
+def _regions(changed: Binary, shortest: float) -> Iterator[tuple[slice, slice, int]]:
+    """Rows and columns around each patch of change, which do not overlap, and the patch's height."""
+    changed = cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+    changed = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, block(len(changed) / 12, 3))
+    around = np.zeros_like(changed)
+    for left, top, width, height in _boxes(changed):
+        if height >= shortest / 2:
+            pad = 2 + height // 5
+            # More below, where trousers of the floor's shade may not have been noticed.
+            around[max(0, top - pad) : top + height + 2 * pad, max(0, left - pad) : left + width + pad] = 1
+    while True:
+        boxes, area = _boxes(around), cv2.countNonZero(around)
+        for left, top, width, height in boxes:
+            around[top : top + height, left : left + width] = 1
+        if cv2.countNonZero(around) == area:
+            break
+    for left, top, width, height in boxes:
+        box = slice(top, top + height), slice(left, left + width)
+        if (tall := cv2.boundingRect(changed[box])[3]) >= shortest:
+            yield *box, tall
+
+
+def _boxes(mask: Binary) -> list[cv2.typing.Rect]:
+    return [cv2.boundingRect(each) for each in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
+
+
+def _bodies(mask: Binary, dimming: np.ndarray, tall: float, shortest: float) -> Iterator[Binary]:
+    """Each body by itself. Pieces above one another are one body, and two that only a shadow joins are two."""
+    for group in _groups(mask, tall, shortest):
+        mass = group.sum(axis=0, dtype=int)
+        trunks = _trunks(mass)
+        borders = [0, *((before[1] + after[0]) // 2 for before, after in pairwise(trunks)), len(mass)]
+        for (start, stop), (low, high) in zip(trunks, pairwise(borders), strict=True):
+            stride = int(0.4 * mass[start:stop].max())
+            _, top, _, height = cv2.boundingRect(group[:, max(low, start - stride) : min(high, stop + stride)])
+            if height < shortest:
+                continue
+            centre = float(np.average(np.arange(start, stop), weights=mass[start:stop]))
+            low, high = max(low, start - int(0.6 * height)), min(high, stop + int(0.6 * height))
+            body = np.zeros_like(group)
+            body[:, low:high] = group[:, low:high]
+            body[shadows.lying_flat(body, dimming, centre, top, top + height)] = 0
+            feet = body[top + height * 2 // 3 :]
+            feet[:] = cv2.morphologyEx(feet, cv2.MORPH_OPEN, block(1, 0.03 * height))
+            foreground.fill(body[: top + height * 3 // 5], height**2)
+            if left_over := list(_groups(body, height, shortest)):
+                yield max(left_over, key=cv2.countNonZero)
+
+
+def _groups(mask: Binary, tall: float, shortest: float) -> Iterator[Binary]:
+    _, pieces, sizes, _ = cv2.connectedComponentsWithStats(mask)
+    mask = mask & (sizes[:, cv2.CC_STAT_AREA] >= tall**2 / 600)[pieces]
+    _, groups, sizes, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask, block(0.22 * tall, 0.08 * tall)))
+    for label in 1 + np.flatnonzero(sizes[1:, cv2.CC_STAT_HEIGHT] >= shortest):
+        if cv2.boundingRect(group := mask & (groups == label))[3] >= shortest:
+            yield group
+
+
+def _trunks(mass: np.ndarray) -> list[tuple[int, int]]:
+    """The runs of columns in which something stands. Runs that are nearer than an arm's length are one."""
+    standing = np.flatnonzero(mass >= 0.45 * mass.max())
+    runs = np.split(standing, 1 + np.flatnonzero(np.diff(standing) > 0.4 * mass.max()))
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs]

@@ -41,4 +41,6 @@ class Sighting:
                 continue
             picture = np.zeros(self.shape, np.uint8)
             picture[figure.top : figure.bottom, figure.left : figure.right] = figure.mask() * 255
-            yield shrunk(picture, factor) > 127
+            mask = shrunk(picture, factor) > 127
+            mask[[0, -1]] = mask[:, [0, -1]] = False  # alignment would drop a body that only grazes the edge
+            yield mask
