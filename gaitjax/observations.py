@@ -84,6 +84,7 @@ def _listed(path: str | Path, colour: bool) -> tuple[list[Walk], bool]:
 
 def _filmed(clip: Walk, size: int, fewest_frames: int, camera: Camera) -> Iterator[Observation]:
     for seen in find_walks(clip.path, empty=camera.empty, segmenter=camera.segmenter, fps=camera.fps):
+        _check_rate(seen.fps, f"The frame rate of {clip.path}")
         record = records.from_masks(seen.masks(), size)
         found = _judged(clip, record if record.frames else None, [], fewest_frames, seen.fps)
         found.facts.update(walk=seen.number, start=round(seen.start, 2), end=round(seen.end, 2))

@@ -1,8 +1,7 @@
-"""`gaitjax inspect` and `gaitjax images`, as they are typed."""
+"""`gaitjax inspect`, `gaitjax images` and the flags of `gaitjax sweep`, as they are typed."""
 
 import csv
 import json
-import logging
 import os
 import shutil
 import subprocess
@@ -11,18 +10,10 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image
+from walk_tools import command as gaitjax
 
-from gaitjax import cli, images, runtime
+from gaitjax import images
 from gaitjax.data import simulator
-
-
-@pytest.fixture
-def gaitjax(capsys, monkeypatch):
-    """Runs the command in this process, whose settings it may not change. Gives the status and both outputs."""
-    monkeypatch.setattr(runtime, "configure", lambda **_: None)
-    for setting in "handlers", "propagate", "level":
-        monkeypatch.setattr(logging.getLogger("gaitjax"), setting, getattr(logging.getLogger("gaitjax"), setting))
-    return lambda *arguments: (cli.main(list(map(str, arguments))), *capsys.readouterr())
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +32,7 @@ def table(path):
         return list(csv.DictReader(file))
 
 
-def test_inspect_counts_a_folder(gaitjax, folders, pickles):
+def test_inspect_counts_a_folder(folders, pickles):
     found = json.loads(gaitjax("inspect", folders, "--json")[1])
     expected = {"layout": "folders", "simulated": True, "subjects": 2, "sequences": 4, "frames": 240, "skipped": 0}
     assert found.items() >= (expected | {"without_label": []}).items()
@@ -49,7 +40,7 @@ def test_inspect_counts_a_folder(gaitjax, folders, pickles):
     assert found.items() >= {"layout": "opengait", "frames": 40, "views": ["090"], "train": 1, "test": 1}.items()
 
 
-def test_inspect_tells_what_a_run_would_stumble_on(gaitjax, tmp_path):
+def test_inspect_tells_what_a_run_would_stumble_on(tmp_path):
     for file in "ann/w/1.png", "bob/w/1.png", "cat/w/w.pkl", "ann/w/clip.avi", "partition.json":
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / file).touch()
@@ -77,13 +68,13 @@ def test_inspect_tells_what_a_run_would_stumble_on(gaitjax, tmp_path):
         ("GEI_IDList_test.txt", "00000007\n00000019\n", {"subjects": 2}),
     ],
 )
-def test_inspect_counts_a_list(gaitjax, tmp_path, name, text, expected):
+def test_inspect_counts_a_list(tmp_path, name, text, expected):
     (tmp_path / name).write_text(text)
     assert json.loads(gaitjax("inspect", tmp_path / name, "--json")[1]) == expected
 
 
 @pytest.mark.parametrize("command", [["inspect", "absent"], ["inspect", "absent.csv"], ["images", "absent", "out"]])
-def test_a_missing_path_is_named_with_a_remedy(gaitjax, tmp_path, monkeypatch, command):
+def test_a_missing_path_is_named_with_a_remedy(tmp_path, monkeypatch, command):
     monkeypatch.chdir(tmp_path)
     status, printed, message = gaitjax(*command)
     assert (status, printed, list(tmp_path.iterdir())) == (2, "", [])
@@ -103,7 +94,7 @@ def test_inspect_and_help_are_quick_and_import_no_array_library(folders, pickles
         assert not imported & {"jax", "numpy", "tensorflow_datasets"}
 
 
-def test_images_are_those_of_the_library(gaitjax, folders, tmp_path):
+def test_images_are_those_of_the_library(folders, tmp_path):
     status, printed, _ = gaitjax("images", folders, tmp_path, "--size", 64)
     assert (status, printed) == (0, f"Wrote the images of 4 SIMULATED walks to {tmp_path}\n")
     rows = {row["file"]: row for row in table(tmp_path / "hu_moments.csv")}
@@ -120,7 +111,7 @@ def test_images_are_those_of_the_library(gaitjax, folders, tmp_path):
         assert (row["subject"], row["sequence"], row["kind"], row["simulated"]) == ("person002", "walk2", kind, "True")
 
 
-def test_images_of_ready_made_geis_say_what_they_are(gaitjax, tmp_path):
+def test_images_of_ready_made_geis_say_what_they_are(tmp_path):
     (tmp_path / "GEI").mkdir()
     Image.radial_gradient("L").save(tmp_path / "GEI/00000001.png")
     assert gaitjax("images", tmp_path / "GEI", tmp_path / "out", "--size", 16)[0] == 0
@@ -132,7 +123,7 @@ def test_images_of_ready_made_geis_say_what_they_are(gaitjax, tmp_path):
     assert "AFDEI needs frames" in gaitjax("images", tmp_path / "GEI", tmp_path / "out", "--kind", "afdei")[2]
 
 
-def test_images_list_what_they_leave_out(gaitjax, folders, tmp_path):
+def test_images_list_what_they_leave_out(folders, tmp_path):
     data, out = tmp_path / "data", tmp_path / "out"
     (shutil.copytree(folders / "person001/walk1", data / "=1+1") / "0007.png").write_text("damaged")
     (data / "still").mkdir()
@@ -151,14 +142,26 @@ def test_images_list_what_they_leave_out(gaitjax, folders, tmp_path):
     ("flag", "message"),
     [*((f"--size={size}", "from 16 to 512") for size in (-1, 0, 15, 513, 10**6)), ("--kind=gie", "'gie'. Choose from")],
 )
-def test_images_refuse_a_bad_flag_before_writing(gaitjax, folders, tmp_path, flag, message):
+def test_images_refuse_a_bad_flag_before_writing(folders, tmp_path, flag, message):
     status, _, printed = gaitjax("images", folders, tmp_path / "out", flag)
     assert (status, list(tmp_path.iterdir())) == (2, [])
     assert message in printed
 
 
-def test_images_write_neither_into_the_data_nor_over_other_files(gaitjax, folders, tmp_path):
+def test_images_write_neither_into_the_data_nor_over_other_files(folders, tmp_path):
     assert "inside the data" in gaitjax("images", folders, folders / "out")[2]
     (tmp_path / "thesis.txt").touch()
     assert "Choose a new folder" in gaitjax("images", folders, tmp_path)[2]
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_sweep_alone_takes_settings(monkeypatch, folders):
+    calls = []
+    monkeypatch.setattr("gaitjax.sweep.run", lambda *arguments, **options: calls.append((arguments, options)) or 1)
+    flags = "--config=ou_isir:quick", "--workdir=out", "--config.seed", 3, "--seeds=2", "--config.data.path=a=b"
+    assert gaitjax("sweep", *flags)[0] == 1
+    overrides = {"seed": "3", "data.path": "a=b"}
+    assert calls == [(("ou_isir:quick", "out"), {"overrides": overrides, "seeds": 2, "slurm": None})]
+    assert "--seed is not an option" in gaitjax("sweep", *flags, "--seed=1")[2]
+    with pytest.raises(SystemExit, match="2"):
+        gaitjax("inspect", folders, "--config.seed=1")

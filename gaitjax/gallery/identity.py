@@ -89,7 +89,7 @@ def identify(
         "hit_rate": threshold.hit_rate if threshold else None,
         "trained_on_simulated": encoder.simulated,
     }
-    answers = [walk.facts | blank | {"candidates": []} for walk in walks]
+    answers: list[dict[str, Any]] = [walk.facts | blank | {"candidates": []} for walk in walks]
     if usable := [at for at, walk in enumerate(walks) if walk.records]:
         distances = search.distances(encoder.embed([walks[at].records for at in usable]))
         for at, row in zip(usable, distances, strict=True):
