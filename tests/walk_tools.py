@@ -30,16 +30,17 @@ def saved(folder, masks):
     return folder
 
 
-def filmed(file, *lanes):
-    """Each lane has one walker, who crosses it from right to left between two stretches of empty scene."""
-    count, height, width = lanes[0].shape
-    scene = np.random.default_rng(0).integers(150, 190, (len(lanes) * height, 3 * count + width, 3), np.uint8)
+def filmed(file, *walkers):
+    """They cross from right to left, one well behind another, between two stretches of empty scene."""
+    count, height, width = walkers[0].shape
+    scene = np.random.default_rng(0).integers(150, 190, (height, 3 * count + len(walkers) * width, 3), np.uint8)
     with av.open(file, "w") as container:
-        stream = container.add_stream("ffv1", rate=25, width=scene.shape[1], height=len(scene), pix_fmt="bgr0")
+        stream = container.add_stream("ffv1", rate=25, width=scene.shape[1], height=height, pix_fmt="bgr0")
         for time in range(-10, count + 10):
-            picture, left = scene.copy(), 3 * (count - time)
-            for lane, masks in enumerate(lanes if 0 <= time < count else ()):
-                picture[lane * height : (lane + 1) * height, left : left + width][masks[time]] = 60, 10, 20
+            picture = scene.copy()
+            for place, masks in enumerate(walkers if 0 <= time < count else ()):
+                left = 3 * (count - time) + place * width
+                picture[:, left : left + width][masks[time]] = 60, 10, 20
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
     return file
