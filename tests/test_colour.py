@@ -43,12 +43,12 @@ def red(pictures):
     return np.abs(pictures.astype(int) - RED).max(axis=-1) < 40
 
 
-def save_video(path, film, codec="mpeg4", rate=25, rotation=0, times=None, sound=0, options=None):
+def save_video(path, film, codec="mpeg4", rate=25, rotation=0, times=None, sound=0, options=None, mirror=False):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w", container_options=options) as container:
         stream = container.add_stream(codec, rate, width=film.shape[2], height=film.shape[1], bit_rate=2_000_000)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if rotation or mirror:
+            stream.set_display_rotation(rotation, hflip=mirror)
         if sound:
             audio = container.add_stream("mp2", 32000, layout="mono")
             silence = av.AudioFrame.from_ndarray(np.zeros((1, 32000 * sound), np.int16), layout="mono")
@@ -89,6 +89,7 @@ def by_opencv(path):
     ("name", "codec", "rotation"),
     [
         ("a.avi", "mpeg4", 0),
+        ("a.avi", "libx264", 0),
         ("a.mkv", "ffv1", 0),
         ("a.wmv", "wmv2", 0),
         ("a.mpg", "mpeg2video", 0),
@@ -105,6 +106,19 @@ def test_frames_are_what_opencv_shows(tmp_path, name, codec, rotation):
     np.testing.assert_allclose(seconds, np.arange(12) / 30, atol=2e-3)
     assert pictures[0].shape == ((128, 96, 3) if abs(rotation) == 90 else (96, 128, 3))
     assert np.abs(np.array(pictures, int) - by_opencv(path)).mean() < 2
+
+
+@pytest.mark.parametrize("rotation", [0, 90, 180, -90])
+def test_a_mirror_flag_is_obeyed(tmp_path, rotation):
+    film = footage_of([(10, 10, 40, 60)], noise=0)
+    [frame] = video.read_frames(save_video(tmp_path / "a.mp4", film, rotation=rotation, mirror=True))
+    assert np.abs(frame.pixels.astype(int) - np.rot90(film[0], rotation // 90)[:, ::-1]).mean() < 4
+
+
+def test_time_goes_on_where_two_recordings_were_joined(tmp_path):
+    path = save_video(tmp_path / "a.ts", footage_of([None] * 20), "mpeg2video")
+    path.write_bytes(path.read_bytes() * 2)
+    np.testing.assert_allclose([frame.seconds for frame in video.read_frames(path)], np.arange(40) / 25, atol=1e-6)
 
 
 def test_an_uneven_rate_shows_in_the_times(tmp_path):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # FFmpeg goes by a file's content, and a playlist called walk.mp4 would have it open whatever the playlist names.
 _SELF_CONTAINED = {"format_whitelist": "avi,mov,matroska,mpeg,mpegts,asf", "protocol_whitelist": "file"}
 _LEAST_SHARE, _SLACK_SECONDS = 0.95, 0.1  # of the stated length, which headers give only roughly
+_JOIN_SECONDS = 0.5
 
 
 class Header(NamedTuple):
@@ -53,21 +54,39 @@ def read_frames(path: str | Path, *, size: int | None = None, only: Container[in
             yield Frame(number, seconds, picture(size=size))
 
 
-def decode(path: str | Path, *, threads: int = 1) -> Iterator[tuple[float, Callable[..., "np.ndarray"]]]:
+def decode(
+    path: str | Path, *, threads: int = 1, every_frame: bool = True
+) -> Iterator[tuple[float, Callable[..., "np.ndarray"]]]:
     """Each frame's time, and a function that gives its pixels: a frame that is not wanted is never converted.
 
     The function takes `size`, as `read_frames` does, and `one_field`, which rids an interlaced frame of its comb.
+    Without `every_frame`, those that no other frame is built on are passed over, which saves up to half of the time.
     """
     from av.video.reformatter import VideoReformatter
 
     with _opened(path) as (container, stream):
         stream.codec_context.thread_count, stream.codec_context.thread_type = threads, "AUTO"
-        scaler, rate, aspect = VideoReformatter(), _rate(stream), float(stream.sample_aspect_ratio or 1)
-        for number, frame in enumerate(_decoded(container, stream)):
-            time = number / (rate or 1) if frame.time is None else frame.time
-            if number == 0:
-                start, mirrored = time, _is_mirrored(frame)
-            yield time - start, partial(_shown, frame, scaler, aspect, mirrored)
+        stream.codec_context.skip_frame = "DEFAULT" if every_frame else "NONREF"
+        scaler, aspect, mirrored = VideoReformatter(), float(stream.sample_aspect_ratio or 1), None
+        for seconds, frame in _timed(container, stream):
+            mirrored = _is_mirrored(frame) if mirrored is None else mirrored
+            yield seconds, partial(_shown, frame, scaler, aspect, mirrored)
+
+
+def _timed(container: "InputContainer", stream: "VideoStream") -> Iterator[tuple[float, "VideoFrame"]]:
+    """Time starts at 0 and never goes back, though the stamps do where two recordings were joined."""
+    interval, start = 1 / (_rate(stream) or 1), None
+    seconds = -interval
+    for frame in _decoded(container, stream):
+        # AVI stores no times of showing, and those that FFmpeg guesses for H.264 come shuffled.
+        stamp = frame.dts if container.format.name == "avi" else frame.pts
+        time = None if stamp is None else stamp * float(stream.time_base or 0)
+        if time is not None and (start is None or time - start < seconds - _JOIN_SECONDS):
+            start = time - seconds - interval
+        seconds = (
+            time - start if time is not None and start is not None and time - start > seconds else seconds + interval
+        )
+        yield seconds, frame
 
 
 def _shown(
@@ -112,7 +131,15 @@ def _opened(path: str | Path) -> Iterator[tuple["InputContainer", "VideoStream"]
             stream.codec_context.options["max_pixels"] = str(2 * MOST_PIXELS)  # should it grow midway; padding counts
             yield container, stream
     except av.FFmpegError as error:
-        raise InputError(error.strerror if isinstance(error, OSError) else "damaged, or not a video") from None
+        raise InputError(error.strerror if isinstance(error, OSError) else _fault(file)) from None
+
+
+def _fault(file: Path) -> str:
+    """An MP4 keeps its index at the end, so FFmpeg says the same of one that was cut short as of a text file."""
+    with file.open("rb") as opened:
+        start = opened.read(12)
+    is_video = start[4:8] == b"ftyp" or start[8:] == b"AVI " or start.startswith(b"\x1aE\xdf\xa3")  # the last is MKV
+    return "truncated or damaged" if is_video else "damaged, or not a video"
 
 
 def _decoded(container: "InputContainer", stream: "VideoStream") -> Iterator["VideoFrame"]:

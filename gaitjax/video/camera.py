@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitjax.video.source import Picture
 
-_EXPOSURE_PIXELS = 1500
+_EXPOSURE_PIXELS = 1000
 _CORNERS, _FEWEST_CORNERS = 60, 8
 _STILL = 0.15  # pixels: less is not worth the blur of resampling
 _IN_PLACE, _BETTER = 0.35, 0.95  # shares of the picture's detail, and of the error without any motion
@@ -30,7 +30,8 @@ def exposure(picture: Picture, target: Picture) -> UInt8[np.ndarray, "256 1 3"]:
         mean_x, mean_y = ((weights * each).sum(axis=1, keepdims=True) for each in (x, y))
         spread, shared = ((weights * (x - mean_x) * each).sum(axis=1, keepdims=True) for each in (x - mean_x, y))
         # A plain wall cannot tell gain from black level, so the fit leans towards gain alone.
-        gain = (shared + 100 * (mean_y + 1) / (mean_x + 1)) / (spread + 100)
+        ratio = (mean_y + 1) / (mean_x + 1)
+        gain = np.clip((shared + 100 * ratio) / (spread + 100), ratio / 2, ratio * 2)
         offset = mean_y - gain * mean_x
     return np.rint(gain * np.arange(256) + offset).clip(0, 255).astype(np.uint8).T.reshape(256, 1, 3).copy()
 
@@ -75,8 +76,8 @@ def motion(picture: Picture, marks: Landmarks, target: Picture) -> Motion | None
 
 
 def _strips(errors: np.ndarray) -> np.ndarray:
-    columns = np.minimum(errors, 8).mean(axis=0)
-    return np.array([strip.mean() for strip in np.array_split(columns, min(7, len(columns)))]) + 0.2
+    columns = cv2.reduce(cv2.threshold(errors, 8, 0, cv2.THRESH_TRUNC)[1], 0, cv2.REDUCE_AVG)
+    return cv2.resize(columns, (7, 1), interpolation=cv2.INTER_AREA)[0] + 0.2
 
 
 def _by_corners(before: np.ndarray, corners: np.ndarray, after: np.ndarray) -> Motion | None:

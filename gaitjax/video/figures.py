@@ -4,7 +4,7 @@ They are found in a small copy of the picture, and only the regions around them 
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -23,8 +23,8 @@ _CLOSE_UP = 200  # pixels: a taller region is made smaller before it is looked a
 class Figure(NamedTuple):
     """A silhouette that fills rows `top` to `bottom - 1`, with its rows packed into bits.
 
-    `fill` is its area over its height squared, and `colour` the mean of its upper half. It is `cut` by a side of the
-    picture, `grazes` its top or bottom, and is `human` if it has the proportions of one whole person.
+    `fill` is its area over its height squared, and `colour` that of its upper half over the picture's. It is `cut`
+    by a side of the picture, `grazes` its top or bottom, and is `human` if it has the proportions of one person.
     """
 
     left: int
@@ -91,6 +91,7 @@ def figure_of(mask: Binary, left: int, top: int, picture: Picture, margin: int =
     cut, grazes = min(left, picture.shape[1] - right) <= margin, min(top, picture.shape[0] - bottom) <= margin
     half = height // 2 + 1
     colour = np.array(cv2.mean(picture[top : top + half, left:right], mask[:half])[:3])
+    colour /= np.array(cv2.mean(picture[::16, ::16])[:3]) + 1
     centre, fill = left + 0.5 + float(mass @ np.arange(width) / mass.sum()), float(mass.sum() / height**2)
     head = cv2.boundingRect(mask[: height // 10 + 1])[2]
     human = width < 0.95 * height and head < 0.33 * height and 0.06 < fill < (0.3 if grazes else 0.4)
@@ -120,7 +121,11 @@ def _regions(changed: Binary, shortest: float) -> Iterator[tuple[slice, slice, i
 
 
 def _boxes(mask: Binary) -> list[cv2.typing.Rect]:
-    return [cv2.boundingRect(each) for each in cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]]
+    return list(map(cv2.boundingRect, _outlines(mask)))
+
+
+def _outlines(mask: Binary) -> Sequence[np.ndarray]:
+    return cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
 
 
 def _bodies(mask: Binary, dimming: np.ndarray, tall: float, shortest: float) -> Iterator[Binary]:
@@ -147,12 +152,13 @@ def _bodies(mask: Binary, dimming: np.ndarray, tall: float, shortest: float) -> 
 
 
 def _groups(mask: Binary, tall: float, shortest: float) -> Iterator[Binary]:
-    _, pieces, sizes, _ = cv2.connectedComponentsWithStats(mask)
-    mask = mask & (sizes[:, cv2.CC_STAT_AREA] >= tall**2 / 600)[pieces]
-    _, groups, sizes, _ = cv2.connectedComponentsWithStats(cv2.dilate(mask, block(0.22 * tall, 0.08 * tall)))
-    for label in 1 + np.flatnonzero(sizes[1:, cv2.CC_STAT_HEIGHT] >= shortest):
-        if cv2.boundingRect(group := mask & (groups == label))[3] >= shortest:
-            yield group
+    specks = [outline for outline in _outlines(mask) if cv2.contourArea(outline) < tall**2 / 900]
+    cv2.drawContours(mask := mask.copy(), specks, -1, (0,), cv2.FILLED)
+    for outline in _outlines(cv2.dilate(mask, block(0.22 * tall, 0.08 * tall))):
+        if cv2.boundingRect(outline)[3] >= shortest:
+            group = cv2.drawContours(np.zeros_like(mask), [outline], -1, (1,), cv2.FILLED) & mask
+            if cv2.boundingRect(group)[3] >= shortest:
+                yield group
 
 
 def _trunks(mass: np.ndarray) -> list[tuple[int, int]]:

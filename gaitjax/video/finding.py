@@ -2,9 +2,11 @@
 
 import logging
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 from gaitjax.errors import InputError
 from gaitjax.video import background
@@ -17,6 +19,9 @@ from gaitjax.video.stretches import Stretch, stretches
 from gaitjax.video.tracking import Track, Tracker
 
 _LONGEST_SECONDS = 20  # of a track that is held in memory
+_AHEAD = 8  # pictures
+
+_Item = TypeVar("_Item")
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +56,7 @@ def _walks(
 ) -> Iterator[tuple[Stretch, tuple[int, ...]]]:
     """`tally` counts the frames of each kind, to explain a failure."""
     tracker = Tracker(source.rate)
-    for tick, picture, scene in _with_scenes(source, known):
+    for tick, picture, scene in _ahead(_with_scenes(source, known)):
         found = find_figures(picture, scene) if scene.steady else None
         figures = [network.refined(figure, picture) if network else figure for figure in found or []]
         tally.update(
@@ -78,6 +83,15 @@ def _with_scenes(source: Source, known: Scene | None) -> Iterator[tuple[int, Pic
                 f"{source.path}: its frames and the empty scene differ in size. Film both with the same settings."
             )
         yield tick, picture, scene
+
+
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """The same items, made a little ahead of need on another core."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = deque(pool.submit(next, items, None) for _ in range(_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
 
 
 def _overdue(track: Track, rate: float) -> list[Stretch]:

@@ -39,25 +39,26 @@ def body_pixels(picture: Picture, expected: Picture, least: np.ndarray, height: 
     seen, bare = _smooth(picture.astype(np.float32)), _smooth(expected.astype(np.float32))
     dimming = shadows.dimming(seen, bare, least)
     # The scene's own edges show as change when the camera is off by a fraction of a pixel.
-    least = np.maximum(least, 0.6 * cv2.morphologyEx(grey(bare), cv2.MORPH_GRADIENT, np.ones((3, 3))))
+    least = np.maximum(least, 0.6 * cv2.morphologyEx(grey(bare), cv2.MORPH_GRADIENT, block(3, 3)))
     outlined = _outlined(seen, bare, least, dimming, height)
     shade = shadows.soft_shade(seen, bare, outlined, height)
     change = _largest(cv2.absdiff(seen, bare * cv2.merge([shade] * 3)))
-    # A strong edge is cut partway up its slope, and not at its foot, so that contrast does not fatten the body.
-    evidence = change / np.maximum(least, 0.4 * cv2.dilate(change, np.ones((3, 3))))
+    evidence = change / np.maximum(least, 0.4 * cv2.dilate(change, block(3, 3)))
     # Neighbours vote, which removes specks, mends the seam where light clothes meet dark, and finds faint trousers.
     near, around = _smooth(np.minimum(evidence, 2)), cv2.blur(np.minimum(evidence, 1), (5, 7))
     body = ((near > 1) | ((near > 0.65) & (around > 0.68))) & (outlined > 0)
     body &= ~shadows.evident(picture, expected, dimming, body)
-    return fill(
-        cv2.morphologyEx(body.view(np.uint8), cv2.MORPH_CLOSE, block(0.04 * height, 1)), height**2 / 150
-    ), dimming
+    mask = cv2.morphologyEx(body.view(np.uint8), cv2.MORPH_CLOSE, block(0.04 * height, 1))
+    fill(mask, height**2 / 150)
+    # The outline belongs halfway up the slope of its edge, so that contrast does not fatten the body.
+    mask[(mask > cv2.erode(mask, block(3, 3))) & (change < 0.45 * cv2.dilate(change, block(5, 5)))] = 0
+    return mask, dimming
 
 
 def _outlined(seen: np.ndarray, bare: np.ndarray, least: np.ndarray, dimming: np.ndarray, height: float) -> Binary:
     """Generously, where a body may be: between sharp edges of the change, and wherever shade cannot explain it."""
     change = grey(seen - bare)
-    edges = cv2.morphologyEx(change, cv2.MORPH_GRADIENT, np.ones((3, 3))) > np.maximum(1.3 * least, _SHARP)
+    edges = cv2.morphologyEx(change, cv2.MORPH_GRADIENT, block(3, 3)) > np.maximum(1.3 * least, _SHARP)
     solid = (dimming < shadows.DARKEST_SOFT) & (_largest(cv2.absdiff(seen, bare)) > 2 * least)
     outlined = cv2.morphologyEx((edges | solid).view(np.uint8), cv2.MORPH_CLOSE, block(0.1 * height, 0.14 * height))
     return fill(outlined, height**2)

@@ -50,13 +50,14 @@ def evident(picture: Picture, expected: Picture, dimming: np.ndarray, body: np.n
     share = mean(seen) / (mean(bare) + 1e-3)
     pattern = share**2 * (mean(bare * bare) - mean(bare) ** 2)
     misfit = mean(seen * seen) - 2 * share * mean(seen * bare) + share**2 * mean(bare * bare)
+    covered = (pattern > 50) & (misfit > 0.7 * pattern)
     shows = (pattern > 6) & (misfit < 0.4 * pattern)
 
     rows = np.flatnonzero(body.any(axis=1))
-    low = np.arange(len(body))[:, None] > 0.45 * rows[0] + 0.55 * rows[-1]
+    low = np.arange(len(body))[:, None] > 0.35 * rows[0] + 0.65 * rows[-1]
     red, green, blue = cv2.split(expected)
     hue = cv2.subtract(np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue))
-    coloured = low & (dimming > DARKEST_SOFT) & (hue * dimming > 16) & (misfit < pattern + 16)
+    coloured = low & (dimming > DARKEST_SOFT) & (hue * dimming > 12) & ~covered
     votes = cv2.blur(np.where(shows | coloured, inner, -inner), (9, 9))
     return dimmed & (votes > 0.05)
 

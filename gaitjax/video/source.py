@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -19,7 +20,8 @@ _Timed: TypeAlias = Iterator[tuple[float, Callable[[], Picture]]]
 
 _USUAL_RATE, _SLOWEST_THINNED, _FASTEST = 25.0, 23.5, 30.5  # frames a second
 _SHORT_SIDE = 720  # the most that is kept
-_DECODING_THREADS = 2
+_DECODING_THREADS, _TIMED_FRAMES = 2, 25
+_SPARSE = 8  # ticks between pictures, from which the frames that no other is built on need not be decoded
 _NOT_FOOTAGE = (*tree.IMAGE_SUFFIXES, tree.PICKLE_SUFFIX, ".zip", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".rar")
 
 _log = logging.getLogger(__name__)
@@ -32,7 +34,7 @@ class Source(NamedTuple):
     rate: float
     stored_rate: float
     seconds: float
-    timed: Callable[[], _Timed]
+    timed: Callable[[bool], _Timed]
 
 
 def is_footage(path: str | Path) -> bool:
@@ -55,10 +57,11 @@ def open_source(path: str | Path, fps: float | None = None) -> Source:
         return Source(path, _thinned(stored), stored, len(files) / stored, partial(_from_photographs, files, stored))
     try:
         header = video.read_header(path)
+        stored = fps or _usual_rate(path, header.rate)
     except InputError as error:
         raise _unreadable(path, error) from None
-    stored = fps or header.rate or _USUAL_RATE
-    return Source(path, _thinned(stored), stored, header.frames / stored, partial(_from_video, path, fps))
+    seconds = header.frames / (fps or header.rate or stored)
+    return Source(path, _thinned(stored), stored, seconds, partial(_from_video, path, fps))
 
 
 def pictures(source: Source, every: int = 1) -> Iterator[tuple[int, Picture]]:
@@ -69,7 +72,7 @@ def pictures(source: Source, every: int = 1) -> Iterator[tuple[int, Picture]]:
     tick, wanted, shape = -1, 0, None
     # A frame that is only a little early or late takes the next tick, so that jitter neither drops nor adds one.
     early = 0.75 * source.rate / source.stored_rate
-    for seconds, read in source.timed():
+    for seconds, read in source.timed(every >= _SPARSE):
         if (exact := seconds * source.rate) < tick + 1 - early:
             continue
         tick = max(tick + 1, math.floor(exact + 0.25))
@@ -89,6 +92,16 @@ def pictures(source: Source, every: int = 1) -> Iterator[tuple[int, Picture]]:
         raise InputError(f"{source.path}: no frame can be read. Give a video, or a folder of its frames.")
 
 
+def _usual_rate(path: Path, stated: float) -> float:
+    """A file states its mean rate, which dropped frames and pauses lower. This is the rate between those."""
+    intervals = np.diff([seconds for seconds, _ in islice(video.decode(path), _TIMED_FRAMES)])
+    if not stated or not len(intervals):
+        return _USUAL_RATE
+    usual = np.quantile(intervals, 0.5, method="lower")
+    measured = float(1 / intervals[np.abs(intervals / usual - 1) < 0.35].mean())
+    return measured if measured > 1.02 * stated else stated
+
+
 def _thinned(rate: float) -> float:
     """Networks learn from 25 to 30 frames a second. Taking every second or third frame keeps the spacing even."""
     even = rate / math.ceil(rate / _FASTEST)
@@ -106,7 +119,10 @@ def shrunk(picture: np.ndarray, factor: int) -> np.ndarray:
     if factor == 1:
         return picture
     height, width = (max(1, side // factor) for side in picture.shape[:2])
-    return cv2.resize(picture[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA)
+    picture = picture[: height * factor, : width * factor]
+    if factor > 2 and factor % 2 == 0:  # halving has a vectorised path
+        return shrunk(shrunk(picture, 2), factor // 2)
+    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _photographs(path: Path) -> list[str]:
@@ -117,7 +133,7 @@ def _photographs(path: Path) -> list[str]:
     return [entry.path for entry in files]
 
 
-def _from_photographs(files: list[str], rate: float) -> _Timed:
+def _from_photographs(files: list[str], rate: float, sparse: bool) -> _Timed:
     def read(file: str) -> Picture:
         return np.asarray(footage.read_photo(file, _SHORT_SIDE))
 
@@ -125,9 +141,10 @@ def _from_photographs(files: list[str], rate: float) -> _Timed:
         yield number / rate, partial(read, file)
 
 
-def _from_video(path: Path, rate: float | None) -> _Timed:
+def _from_video(path: Path, rate: float | None, sparse: bool) -> _Timed:
     try:
-        for number, (seconds, picture) in enumerate(video.decode(path, threads=_DECODING_THREADS)):
+        decoded = video.decode(path, threads=_DECODING_THREADS, every_frame=bool(rate) or not sparse)
+        for number, (seconds, picture) in enumerate(decoded):
             yield number / rate if rate else seconds, partial(picture, one_field=True)
     except InputError as error:
         raise _unreadable(path, error) from None

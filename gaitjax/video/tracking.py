@@ -13,7 +13,7 @@ from gaitjax.video.figures import Figure
 _LOST_SECONDS, _HIDDEN_SECONDS = 0.6, 2.5  # for which a track lasts unseen, and merged with another
 _SETTLED = 5  # frames
 _FURTHEST = 0.45  # body heights from where the figure was expected
-_OTHER_CLOTHES = 60  # levels of 255
+_OTHER_CLOTHES = 0.5  # of the picture's mean, in any channel
 
 
 class Track:

@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+import zlib
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,6 @@ def _write_walk(root: Path, walk: Sighting) -> dict[str, Any]:
     # A lost frame leaves a gap in the numbers, which keeps the others in their places in time.
     for number, mask in enumerate(walk.masks(), 1):
         if mask is not None:
-            Image.fromarray(mask).convert("L").save(folder / f"{number:04d}.png")
+            Image.fromarray(mask).convert("L").save(folder / f"{number:04d}.png", compress_type=zlib.Z_RLE)
     times = {"start": round(walk.start, 3), "end": round(walk.end, 3)}
     return {"folder": folder.name, **times, "frames": walk.frames, "direction": walk.direction}
