@@ -129,6 +129,14 @@ def test_a_shaking_camera_is_steadied(tmp_path):
     assert_found(saved(tmp_path, painted(CROSSING, scene=scenes)), CROSSING)
 
 
+def test_a_camera_that_is_set_down_first_costs_only_those_seconds(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(background, "_WINDOW_SECONDS", 3)
+    carried = [WORLD[MARGIN : MARGIN + HEIGHT, MARGIN + 3 * left :][:, :WIDTH] for left in range(60, 0, -1)]
+    truth = walker([None] * 70 + LEFTWARDS)
+    assert_found(saved(tmp_path, np.concatenate([carried, painted(truth)[60:]])), truth)
+    assert "s in which the camera moves" in caplog.text
+
+
 def test_a_plain_wall_is_no_moving_camera(tmp_path):
     assert_found(saved(tmp_path, painted(CROSSING, scene=np.uint8([170, 170, 170]))), CROSSING)
 
@@ -154,7 +162,8 @@ def test_two_people_in_file_are_kept_apart(tmp_path):
 
 
 def test_someone_who_walks_at_the_camera_needs_the_empty_scene(tmp_path):
-    zooms = [cv2.getRotationMatrix2D((30, 40), 0, 0.7 + time / 125) + [[0, 0, 66], [0, 0, 8]] for time in range(50)]
+    zooms = [cv2.getRotationMatrix2D((30, 40), 0, 0.7 + time / 125) for time in range(50)]
+    zooms = np.add(zooms, [[0, 0, 66], [0, 0, 8]])
     pairs = zip(strides(view=0).astype(np.float32), zooms, strict=False)
     truth = np.array([cv2.warpAffine(mask, zoom, (WIDTH, HEIGHT)) > 0.5 for mask, zoom in pairs])
     path = saved(tmp_path, painted(truth))
@@ -236,18 +245,21 @@ def car():
     return painted(truth)
 
 
-def panned(speed):
-    return painted(CROSSING, scene=np.array([WORLD[:HEIGHT, int(speed * time) :][:, :WIDTH] for time in range(72)]))
+def panned(speed, world=WORLD):
+    return painted(CROSSING, scene=np.array([world[:HEIGHT, int(speed * time) :][:, :WIDTH] for time in range(72)]))
 
 
 @pytest.mark.parametrize(
     ("film", "cause"),
     [
         (lambda: np.array([SCENE] * 40), "the scene is empty"),
-        (lambda: np.zeros((40, 16, 16, 3)), "the scene is empty"),
+        (lambda: np.zeros((40, 32, 32, 3)), "the scene is empty"),
+        (lambda: np.zeros((40, 2, 2, 3)), "too small"),
         (lambda: painted(CROSSING)[30:31], "too short"),
         (lambda: panned(0.7), "the camera moves"),
         (lambda: panned(6), "the camera moves"),
+        (lambda: panned(3, WORLD // 4 + 100), "the camera moves"),
+        (lambda: painted(CROSSING, np.roll(walker(LEFTWARDS, 2), 9, axis=2)), "shape of one person"),
         (car, "shape of one person"),
         (lambda: painted(CROSSING)[:, 30:70], "cut by the picture's edge"),
     ],

@@ -14,14 +14,16 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
+from gaitjax.errors import InputError
 from gaitjax.video import camera, foreground
 from gaitjax.video.source import Picture, Source, pictures, shrunk
 
 _SAMPLES, _WINDOW_SECONDS = 21, 16
 _RENEWED_AFTER = 2  # samples
 _SMALL_SIDE = 180
+SHORTEST = 24  # pixels: nothing shorter is taken for a person
 # In shares of the picture's longer side: a camera may shake by the first, and creep at the second up to the third.
-_SHAKE, _CREEP_A_SECOND, _FURTHEST = 0.025, 0.015, 0.06
+_SHAKE, _CREEP_A_SECOND, _FURTHEST = 0.03, 0.022, 0.09
 _UNMATCHED, MOST_CHANGE = 0.3, 0.4  # shares of the pixels
 
 
@@ -41,14 +43,14 @@ def scenes(source: Source) -> Iterator[tuple[float, Scene]]:
     samples, window = _samples(source), deque[tuple[int, Picture]](maxlen=_SAMPLES)
     window.extend(islice(samples, _SAMPLES))
     while coming := list(islice(samples, _RENEWED_AFTER)):
-        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene(window, source.rate)
+        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene(window, source)
         window.extend(coming)
-    yield math.inf, _scene(window, source.rate)
+    yield math.inf, _scene(window, source)
 
 
 def empty_scene(source: Source) -> Scene:
     """The scene in the first seconds of a clip that has nobody in it, or in one photograph."""
-    return _scene(list(islice(_samples(source), _SAMPLES)), source.rate)
+    return _scene(list(islice(_samples(source), _SAMPLES)), source)
 
 
 def _samples(source: Source) -> Iterator[tuple[int, Picture]]:
@@ -56,8 +58,10 @@ def _samples(source: Source) -> Iterator[tuple[int, Picture]]:
     return pictures(source, every=max(2, math.ceil(seconds * source.rate / _SAMPLES)))
 
 
-def _scene(window: Sequence[tuple[int, Picture]], rate: float) -> Scene:
+def _scene(window: Sequence[tuple[int, Picture]], source: Source) -> Scene:
     ticks, samples = zip(*window, strict=True)
+    if min(samples[0].shape[:2]) < SHORTEST:
+        raise InputError(f"{source.path}: the picture is too small to show a person. Film at a higher resolution.")
     factor = math.ceil(min(samples[0].shape[:2]) / _SMALL_SIDE)
     smalls = [shrunk(sample, factor) for sample in samples]
     middle = smalls[len(smalls) // 2]
@@ -72,10 +76,18 @@ def _scene(window: Sequence[tuple[int, Picture]], rate: float) -> Scene:
     picture = _median([sample for sample, _ in matched])
     small = shrunk(picture, factor)
     flutter = _median([foreground.difference(each, small) for _, each in matched])
-    allowed = np.clip(_CREEP_A_SECOND * (ticks[-1] - ticks[0]) / rate / 4, _SHAKE, _FURTHEST)
-    # Under half, because a camera that is knocked once leaves half of the samples on either side.
-    steady = bool(np.quantile(shakes, 0.45) < allowed)
+    steady = _is_steady(shakes, camera.travels(smalls) / max(small.shape), (ticks[-1] - ticks[0]) / source.rate)
     return Scene(picture, small, factor, flutter, camera.landmarks(small), steady)
+
+
+def _is_steady(shakes: Sequence[float], travels: np.ndarray, seconds: float) -> bool:
+    """`shakes` are distances from the middle sample measured directly, and `travels` places found step by step."""
+    steps = np.abs(np.diff(travels, axis=0, prepend=0)).max(axis=1)
+    # Halved, since errors add up along the steps.
+    strayed = np.maximum(shakes, np.abs(travels - travels[len(travels) // 2]).max(axis=1) / 2)
+    allowed = np.clip(_CREEP_A_SECOND * seconds / 4, _SHAKE, _FURTHEST)  # the usual sample is a quarter of it away
+    # Under half, because a camera that is knocked once leaves half of the samples on either side.
+    return bool(np.quantile(strayed, 0.45) < allowed and np.median(steps) < _SHAKE)
 
 
 def _median(layers: Sequence[np.ndarray]) -> np.ndarray:

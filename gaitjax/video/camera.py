@@ -1,5 +1,7 @@
 """How a camera's aim and exposure differ between two pictures of one scene."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import cv2
@@ -12,7 +14,8 @@ from gaitjax.video.source import Picture
 _EXPOSURE_PIXELS = 1000
 _CORNERS, _FEWEST_CORNERS = 60, 8
 _STILL = 0.15  # pixels: less is not worth the blur of resampling
-_IN_PLACE, _BETTER = 0.35, 0.95  # shares of the picture's detail, and of the error without any motion
+_IN_PLACE = 0.35  # of the picture's detail: a smaller error needs no search
+_BETTER, _PLAINLY_BETTER = 0.95, 0.8  # of the error without any motion
 _PLAIN_CHANGE = 20  # levels of 255
 
 Motion: TypeAlias = Float[np.ndarray, "2 3"]
@@ -73,6 +76,18 @@ def motion(picture: Picture, marks: Landmarks, target: Picture) -> Motion | None
         if reach(guess, before.shape) > _STILL and (error := np.median(errors(guess) / unmoved)) < least:
             best, least = guess, error
     return best
+
+
+def travels(pictures: Sequence[Picture]) -> Float[np.ndarray, "pictures 2"]:
+    """How far the scene has slid since the first picture. Going from each to the next follows a pan of any length."""
+    details = [_detail(grey(picture)) for picture in pictures]
+    steps = np.zeros((len(details), 2))
+    for number, (before, after) in enumerate(pairwise(details), 1):
+        if np.median((unmoved := _strips(cv2.absdiff(before, after))) / _strips(np.abs(after))) >= _IN_PLACE:
+            step = np.rint(cv2.phaseCorrelate(before.clip(-8, 8), after.clip(-8, 8))[0])
+            shifted = moved(before, np.column_stack([np.eye(2), step]))
+            steps[number] = step if np.median(_strips(cv2.absdiff(shifted, after)) / unmoved) < _PLAINLY_BETTER else 0
+    return steps.cumsum(axis=0)
 
 
 def _strips(errors: np.ndarray) -> np.ndarray:

@@ -12,11 +12,10 @@ import cv2
 import numpy as np
 
 from gaitjax.video import camera, foreground, shadows
-from gaitjax.video.background import MOST_CHANGE, Scene
+from gaitjax.video.background import MOST_CHANGE, SHORTEST, Scene
 from gaitjax.video.foreground import Binary, block
 from gaitjax.video.source import Picture, shrunk
 
-SHORTEST = 24  # pixels
 _CLOSE_UP = 200  # pixels: a taller region is made smaller before it is looked at
 
 
@@ -93,9 +92,17 @@ def figure_of(mask: Binary, left: int, top: int, picture: Picture, margin: int =
     colour = np.array(cv2.mean(picture[top : top + half, left:right], mask[:half])[:3])
     colour /= np.array(cv2.mean(picture[::16, ::16])[:3]) + 1
     centre, fill = left + 0.5 + float(mass @ np.arange(width) / mass.sum()), float(mass.sum() / height**2)
-    head = cv2.boundingRect(mask[: height // 10 + 1])[2]
-    human = width < 0.95 * height and head < 0.33 * height and 0.06 < fill < (0.3 if grazes else 0.4)
+    human = width < 0.95 * height and _has_one_head(mask) and 0.06 < fill < (0.3 if grazes else 0.4)
     return Figure(left, top, right, bottom, centre, fill, cut, grazes, human, colour, np.packbits(mask, axis=1))
+
+
+def _has_one_head(mask: Binary) -> bool:
+    """Two people side by side have a wide top, or one with a dip in it."""
+    height = len(mask)
+    left, _, width, _ = cv2.boundingRect(top := mask[: height // 10 + 1])
+    rise = top[:, left : left + width].sum(axis=0, dtype=int)
+    dip = np.minimum(np.maximum.accumulate(rise), np.maximum.accumulate(rise[::-1])[::-1]) - rise
+    return width < 0.36 * height and not (width > 0.22 * height and dip.max() > 0.025 * height)
 
 
 def _regions(changed: Binary, shortest: float) -> Iterator[tuple[slice, slice, int]]:

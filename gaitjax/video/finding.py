@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from gaitjax.errors import InputError
 from gaitjax.video import background
-from gaitjax.video.background import Scene
-from gaitjax.video.figures import SHORTEST, find_figures
+from gaitjax.video.background import SHORTEST, Scene
+from gaitjax.video.figures import find_figures
 from gaitjax.video.segmenter import Segmenter
 from gaitjax.video.sightings import Sighting
 from gaitjax.video.source import Picture, Source, open_source, pictures
@@ -120,6 +120,6 @@ def _why_no_walk(tally: Counter[str], rate: float, empty: str | Path | None) -> 
         )
     if tally["whole"] < few:
         return "nobody is seen whole: what moves is cut by the picture's edge. Film from further back."
-    if tally["person"] < max(few, tally["whole"] / 3):
+    if tally["person"] < max(few, tally["whole"] / 2):
         return "nobody walks: what moves does not have the shape of one person. Film one person, from head to foot."
     return "nobody walks for long enough: someone is seen, but stays in place. Film two seconds of walking across."

@@ -26,7 +26,7 @@ class Stretch(NamedTuple):
 def stretches(track: Mapping[int, Figure], rate: float) -> Iterator[Stretch]:
     """The walks in a track: a stop or a turn ends one."""
     people = {tick: figure for tick, figure in track.items() if figure.human and not figure.cut}
-    if len(people) < max(_SHORTEST_SECONDS * rate, sum(not figure.cut for figure in track.values()) / 3, 3):
+    if len(people) < max(_SHORTEST_SECONDS * rate, sum(not figure.cut for figure in track.values()) / 2, 3):
         return
     people = _steady(people, rate)
     if len(people) < 3:

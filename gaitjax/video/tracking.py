@@ -4,6 +4,7 @@ To confuse two people is worse than to lose one, so a doubtful match starts a ne
 """
 
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -16,6 +17,13 @@ _FURTHEST = 0.45  # body heights from where the figure was expected
 _OTHER_CLOTHES = 0.5  # of the picture's mean, in any channel
 
 
+class Place(NamedTuple):
+    centre: float
+    top: float
+    height: float
+    width: float
+
+
 class Track:
     """One thing's figures by tick. A tick is missing where it was not seen by itself."""
 
@@ -23,15 +31,16 @@ class Track:
         self.figures = {tick: figure}
         self.last_seen = self.last_present = tick
 
-    def expected(self, tick: int) -> tuple[float, float, float, float]:
-        """Its centre, top, height and width at `tick`, if it keeps its pace."""
+    def expected(self, tick: int) -> Place:
+        """Where it will be at `tick`, if it keeps its pace."""
         recent = list(islice(reversed(self.figures.items()), 15))
         # The centre of a figure that is still coming into the picture moves at half of its pace.
         whole = [(when, figure) for when, figure in recent if not figure.cut]
-        (last, newest), *_, (first, oldest) = (whole if len(whole) > 2 and not recent[0][1].cut else recent) * 2
+        paced = whole if len(whole) > 2 and not recent[0][1].cut else recent
+        (last, newest), (first, oldest) = paced[0], paced[-1]
         centre = newest.centre + (newest.centre - oldest.centre) * (tick - last) / max(1, last - first)
-        tops, heights, widths = zip(*((each.top, each.height, each.width) for _, each in recent[:7]), strict=True)
-        return centre, *(sorted(values)[len(values) // 2] for values in (tops, heights, widths))  # type: ignore[return-value]
+        top, height, width = np.median([(each.top, each.height, each.width) for _, each in recent[:7]], axis=0)
+        return Place(centre, top, height, width)
 
 
 class Tracker:
@@ -75,7 +84,7 @@ class Tracker:
         return any(next(iter(other.figures)) + _SETTLED // 2 <= first.last_seen for other in others)
 
 
-def _cost(track: Track, place: tuple[float, float, float, float], figure: Figure) -> float:
+def _cost(track: Track, place: Place, figure: Figure) -> float:
     """Under 1 for a possible match."""
     centre, top, height, _ = place
     last, tallest = track.figures[track.last_seen], max(height, figure.height)
@@ -87,7 +96,7 @@ def _cost(track: Track, place: tuple[float, float, float, float], figure: Figure
     return float(np.linalg.norm(parts))
 
 
-def _holds(figure: Figure, place: tuple[float, float, float, float]) -> bool:
+def _holds(figure: Figure, place: Place) -> bool:
     centre, top, height, width = place
     across = min(figure.right, centre + width / 2) - max(figure.left, centre - width / 2)
     down = min(figure.bottom, top + height) - max(figure.top, top)
