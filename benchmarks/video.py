@@ -39,7 +39,7 @@ def draw(path: Path, lines: int) -> None:
     masks = simulator.walk(0, 1, frames=PASS)
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", RATE, {"preset": "veryfast"}, width=width, height=lines)
-        stream.bit_rate = 5_000_000 * lines**2 // 720**2
+        stream.codec_context.bit_rate = 5_000_000 * lines**2 // 720**2
         for number in range(PASS + PAUSE):
             picture = scene.copy()
             if number < PASS:
