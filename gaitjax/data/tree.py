@@ -12,6 +12,8 @@ from gaitjax.data.catalog import Reason, Skip, Storage, rough_frames
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm")
 VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv")
 PICKLE_SUFFIX = ".pkl"
+CONTACT_SHEET = "contact_sheet"  # which `gaitjax silhouettes` writes beside its walks, and which is no frame
+_SHEET_NAME = re.compile(rf"{CONTACT_SHEET}(_\d+)?\.png")
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".json", ".md")
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
@@ -76,6 +78,8 @@ def _sort_into(tree: Tree, folder: str, listing: list[os.DirEntry]) -> list[str]
             tree.skipped.append(Skip(entry.path, Reason.broken_link.name))
         elif entry.is_dir():
             folders.append(entry.path)
+        elif _SHEET_NAME.fullmatch(name):
+            continue
         elif name.endswith(IMAGE_SUFFIXES):
             images.append(entry)
         elif name.endswith(PICKLE_SUFFIX):
@@ -122,7 +126,9 @@ def entries(folder: str) -> list[os.DirEntry]:
 def files_in(folder: str, suffixes: str | tuple[str, ...]) -> list[os.DirEntry]:
     """The files of some kinds, with `2.png` before `10.png`."""
     named = (entry for entry in entries(folder) if entry.name.lower().endswith(suffixes))
-    files = [entry for entry in named if not _is_broken(entry) and entry.is_file()]
+    files = [
+        entry for entry in named if not (_SHEET_NAME.fullmatch(entry.name) or _is_broken(entry)) and entry.is_file()
+    ]
     return sorted(files, key=lambda entry: re.sub(r"\d+", lambda number: number[0].zfill(24), entry.name.lower()))
 
 

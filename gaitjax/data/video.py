@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from av.video.reformatter import VideoReformatter
 
 # FFmpeg goes by a file's content, and a playlist called walk.mp4 would have it open whatever the playlist names.
-_SELF_CONTAINED = {"format_whitelist": "avi,mov,matroska,mpeg,mpegts,asf", "protocol_whitelist": "file"}
+_SELF_CONTAINED = {"format_whitelist": "avi,mov,matroska,mpeg,mpegts,asf,gif", "protocol_whitelist": "file"}
 _LEAST_SHARE, _SLACK_SECONDS = 0.95, 0.1  # of the stated length, which headers give only roughly
 _JOIN_SECONDS = 0.5
 
@@ -104,7 +104,7 @@ def _shown(
     if one_field and frame.interlaced_frame:
         pixels = pixels[::2].repeat(2, axis=0)[:height]
     # The stated rotation is that of the picture's rows, so what a mirror adds to it is a flip from top to bottom.
-    return np.rot90(pixels[::-1] if mirrored else pixels, round(frame.rotation / 90)).copy()
+    return np.ascontiguousarray(np.rot90(pixels[::-1] if mirrored else pixels, round(frame.rotation / 90)))
 
 
 def _is_mirrored(frame: "VideoFrame") -> bool:

@@ -3,12 +3,13 @@
 import json
 import logging
 import tempfile
-import zlib
+from contextlib import suppress
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
+import cv2
+import numpy as np
 
 from gaitjax.data import tree
 from gaitjax.errors import InputError
@@ -18,7 +19,6 @@ from gaitjax.video.sightings import Sighting
 
 _FORMAT = 1
 _WALKS_A_SHEET = 20
-_SHEET = ".contact_sheet"  # without the dot, a survey of the folder would take it for a frame
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def write_silhouettes(
     out = Path(out).expanduser()
     if out.exists() and (not out.is_dir() or tree.entries(str(out))):
         raise InputError(f"{out} exists already, and is not an empty folder. Name a new one.")
-    was_there, walks, sheets = out.exists(), [], []
+    made, walks, sheets = [folder for folder in (out, *out.parents) if not folder.exists()], [], []
     sightings = find_walks(path, empty=empty, segmenter=segmenter, fps=fps)
     out.mkdir(parents=True, exist_ok=True)
     try:
@@ -51,15 +51,16 @@ def write_silhouettes(
                     rows.append(sheet.row(walks[-1]["folder"], walk))
                 if not rows:
                     break
-                sheets.append(f"{_SHEET}.png" if page == 1 else f"{_SHEET}_{page}.png")
+                sheets.append(tree.CONTACT_SHEET + (".png" if page == 1 else f"_{page}.png"))
                 sheet.sheet(rows).save(draft / sheets[-1])
             index = {"format": _FORMAT, "fps": walk.fps, "walks": walks, "contact_sheets": sheets}
             (draft / "walks.json").write_text(json.dumps(index, indent=2) + "\n")
             for entry in sorted(draft.iterdir()):
                 entry.rename(out / entry.name)
     except BaseException:
-        if not was_there and not any(out.iterdir()):
-            out.rmdir()
+        with suppress(OSError):  # someone else has put something there
+            for folder in made:
+                folder.rmdir()
         raise
     _log.info(f"Check the silhouettes by eye in {out / sheets[0]}")
     return walks
@@ -70,6 +71,6 @@ def _write_walk(root: Path, walk: Sighting) -> dict[str, Any]:
     # A lost frame leaves a gap in the numbers, which keeps the others in their places in time.
     for number, mask in enumerate(walk.masks(), 1):
         if mask is not None:
-            Image.fromarray(mask).convert("L").save(folder / f"{number:04d}.png", compress_type=zlib.Z_RLE)
+            (folder / f"{number:04d}.png").write_bytes(cv2.imencode(".png", mask * np.uint8(255))[1].data)
     times = {"start": round(walk.start, 3), "end": round(walk.end, 3)}
     return {"folder": folder.name, **times, "frames": walk.frames, "direction": walk.direction}
