@@ -2,8 +2,8 @@
 
 python benchmarks/video.py [LINES [SECONDS...]]
 
-Someone half as tall as the picture is in view for four fifths of the time. Each clip is read by a new process, and
-the time includes its imports and writing every PNG.
+Someone half as tall as the picture is in view for four fifths of the time. Each clip is read by a new
+`gaitjax silhouettes`, so the time includes start-up and writing every PNG. Decoding it once is timed beside it.
 """
 
 import os
@@ -17,15 +17,15 @@ import av
 import cv2
 import numpy as np
 
-from gaitjax.data import simulator
+from gaitjax.data import simulator, video
 
 RATE, PASS, PAUSE = 30, 120, 30
 # The process reports its own peak, since a child's ru_maxrss starts from its parent's.
 READER = """
 import re, sys
-from gaitjax.video import write_silhouettes
-walks = write_silhouettes(*sys.argv[1:])
-print(len(walks), re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+from gaitjax import cli
+cli.main(["silhouettes", *sys.argv[1:]])
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
@@ -65,18 +65,21 @@ def repeat(source: Path, path: Path, times: int) -> None:
 
 
 def main(lines: int = 720, *lengths: int) -> None:
-    print("| seconds of video | walks found | times real time | CPU seconds a second of video | peak MB |")
-    print("|---|---|---|---|---|")
+    print("| seconds of video | walks found | times real time | CPU seconds a second | one decoding | peak MB |")
+    print("|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         draw(once := Path(folder, "once.mp4"), lines)
+        used = time.process_time()
+        decoding = RATE / sum(1 for _ in video.decode(once)) * (time.process_time() - used)
         for seconds in lengths or (30, 120, 600):
             passes = seconds * RATE // (PASS + PAUSE)
             repeat(once, clip := Path(folder, "clip.mp4"), passes)
             start, used = time.perf_counter(), sum(os.times()[2:4])
             printed = subprocess.check_output([sys.executable, "-c", READER, clip, Path(folder, str(seconds))])
             wall, used = time.perf_counter() - start, sum(os.times()[2:4]) - used
-            walks, peak = map(int, printed.split())
-            print(f"| {seconds} | {walks} of {passes} | {seconds / wall:.1f} | {used / seconds:.2f} | {peak // 1024} |")
+            walks, peak = printed.count(b"walk-"), int(printed.split()[-1]) // 1024
+            speed = f"{seconds / wall:.1f} | {used / seconds:.2f} | {decoding:.2f}"
+            print(f"| {seconds} | {walks} of {passes} | {speed} | {peak} |")
 
 
 if __name__ == "__main__":

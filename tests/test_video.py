@@ -1,6 +1,7 @@
 """From footage to silhouettes. The films are drawn here from simulated walkers, so every true outline is known."""
 
 import json
+import re
 import struct
 import subprocess
 import sys
@@ -129,6 +130,31 @@ def test_a_shaking_camera_is_steadied(tmp_path):
     assert_found(saved(tmp_path, painted(CROSSING, scene=scenes)), CROSSING)
 
 
+def test_a_strip_that_a_drifting_camera_brings_in_is_no_part_of_the_walker(tmp_path):
+    world, truth = WORLD.copy(), walker(LEFTWARDS + [None] * 100, top=0)
+    world[:MARGIN] = 250  # sky, which is above the picture for most of the film
+    tops = MARGIN - 3 * (np.arange(len(truth)) < len(LEFTWARDS))
+    scenes = np.array([world[top : top + HEIGHT, MARGIN : MARGIN + WIDTH] for top in tops])
+    assert_found(saved(tmp_path, painted(truth, scene=scenes)), truth)
+
+
+def test_a_pass_that_is_left_out_is_reported(tmp_path, caplog):
+    pair = painted(CROSSING, np.roll(walker(LEFTWARDS, 2), 9, axis=2))
+    [walk] = find_walks(saved(tmp_path, np.concatenate([painted(walker(LEFTWARDS + [None] * 28)), pair])))
+    [times] = re.findall(r"left out what moves from (\S+) to (\S+) s", caplog.text)
+    assert walk.end < 3 and list(map(float, times)) == pytest.approx([4.4, 6.5], abs=0.4)
+
+
+def test_most_of_a_leg_is_found_where_trousers_barely_rise_above_the_grain(tmp_path):
+    truth, rows = CROSSING[15:60], np.arange(HEIGHT)[:, None]
+    trousers = truth & (rows > 48) & (rows < 72)
+    film = np.where(trousers, 162, np.where(truth, 60, 150)) + np.random.default_rng(3).normal(0, 7, truth.shape)
+    [walk] = find_walks(save_video(tmp_path / "a.mkv", film.astype(np.uint8)[..., None].repeat(3, 3), "ffv1"))
+    pairs = zip(walk.masks(), trousers[round(walk.start * 25) :], strict=False)
+    assert np.mean([mask is not None and mask[true].mean() for mask, true in pairs]) > 0.6
+    assert overlaps(walk, truth).mean() > 0.75
+
+
 def test_a_camera_that_is_set_down_first_costs_only_those_seconds(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(background, "_WINDOW_SECONDS", 3)
     carried = [WORLD[MARGIN : MARGIN + HEIGHT, MARGIN + 3 * left :][:, :WIDTH] for left in range(60, 0, -1)]
@@ -139,6 +165,10 @@ def test_a_camera_that_is_set_down_first_costs_only_those_seconds(tmp_path, monk
 
 def test_a_plain_wall_is_no_moving_camera(tmp_path):
     assert_found(saved(tmp_path, painted(CROSSING, scene=np.uint8([170, 170, 170]))), CROSSING)
+
+
+def test_a_lit_walker_in_the_dark_keeps_one_track(tmp_path):
+    assert_found(saved(tmp_path, np.where(CROSSING[..., None], [230] * 3, [0] * 3)), CROSSING)
 
 
 def test_grey_clothes_before_a_plain_grey_wall_are_no_shadow(tmp_path):
@@ -159,6 +189,22 @@ def test_two_people_in_file_are_kept_apart(tmp_path):
     walks = find_walks(saved(tmp_path, painted(*people)))
     for walk, truth in zip(walks, people, strict=True):
         assert overlaps(walk, truth).mean() > 0.8 and walk.frames > 44
+
+
+def test_two_people_in_step_one_above_the_other_are_two(tmp_path):
+    above, below = (walker(LEFTWARDS, number) for number in (1, 2))
+    people = np.pad(above, ((0, 0), (0, 70), (0, 0))), np.pad(below, ((0, 0), (70, 0), (0, 0)))
+    walks = find_walks(saved(tmp_path, painted(*people, scene=WORLD[: HEIGHT + 70, :WIDTH])))
+    for walk, truth in zip(sorted(walks, key=lambda walk: walk.figures[0].top), people, strict=True):
+        assert overlaps(walk, truth).mean() > 0.8 and len(overlaps(walk, truth)) > 44
+
+
+def test_a_lasting_change_joins_the_scene(tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "_WINDOW_SECONDS", 3)
+    truth = walker([None] * 110 + LEFTWARDS)
+    film = painted(truth)
+    film[90:, 30:80, 80:110][~truth[90:, 30:80, 80:110]] = 40, 120, 40  # a parcel
+    assert_found(saved(tmp_path, film), truth)
 
 
 def test_someone_who_walks_at_the_camera_needs_the_empty_scene(tmp_path):
@@ -185,6 +231,12 @@ def test_a_folder_of_frames_with_a_damaged_one(tmp_path, caplog):
     walk = assert_found(folder, CROSSING, fps=30)
     assert walk.fps == 30 and list(walk.masks())[30 - round(walk.start * 30)] is None
     assert "skipped the frame at 1.00 s" in caplog.text
+
+
+def test_an_animated_gif(tmp_path):
+    first, *others = map(Image.fromarray, painted(CROSSING[15:45]))
+    first.save(tmp_path / "a.gif", save_all=True, append_images=others, duration=40)
+    assert assert_found(tmp_path / "a.gif", CROSSING[15:45], frames=28).fps == 25
 
 
 def test_a_large_picture_from_a_phone_held_upright(tmp_path):
@@ -259,6 +311,8 @@ def panned(speed, world=WORLD):
         (lambda: panned(0.7), "the camera moves"),
         (lambda: panned(6), "the camera moves"),
         (lambda: panned(3, WORLD // 4 + 100), "the camera moves"),
+        (lambda: panned(3, WORLD // 16 + 150), "the camera moves"),
+        (lambda: panned(2, cv2.GaussianBlur(WORLD, (0, 0), 6) // 4 + 130), "the camera moves"),
         (lambda: painted(CROSSING, np.roll(walker(LEFTWARDS, 2), 9, axis=2)), "shape of one person"),
         (car, "shape of one person"),
         (lambda: painted(CROSSING)[:, 30:70], "cut by the picture's edge"),
@@ -266,7 +320,7 @@ def panned(speed, world=WORLD):
 )
 def test_footage_without_a_walk_says_why_and_leaves_nothing(tmp_path, film, cause):
     with pytest.raises(InputError, match=f"a.mp4: .*{cause}"):
-        write_silhouettes(saved(tmp_path, film()), tmp_path / "out")
+        write_silhouettes(saved(tmp_path, film()), tmp_path / "out" / "walks")
     assert not (tmp_path / "out").exists()
 
 
@@ -288,6 +342,9 @@ def test_what_is_footage_and_what_is_no_video(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=f"{name}.*{cause}"):
             list(find_walks(tmp_path / name))
+    (tmp_path / "a.mp4").write_bytes(b"")
+    with pytest.raises(InputError, match="an empty file"):
+        list(find_walks(tmp_path / "a.mp4"))
     with pytest.raises(InputError, match="frame rate"):
         list(find_walks(tmp_path / "photos", fps=0))
 
@@ -303,6 +360,7 @@ def test_written_walks_are_a_data_folder_and_are_never_overwritten(tmp_path):
     first, true = np.asarray(Image.open(out / "walk-002/0001.png")), truth[round(walks[1]["start"] * 25)]
     assert set(np.unique(first)) == {0, 255} and (first[true] > 0).mean() > 0.85
     [sheet] = index["contact_sheets"]
+    assert sheet == "contact_sheet.png" and not is_footage(out)
     assert 0.1 < (np.asarray(Image.open(out / sheet)) > 200).mean() < 0.3
     with pytest.raises(InputError, match="exists already"):
         write_silhouettes(path, out)
@@ -359,8 +417,8 @@ def test_jax_is_not_imported():
     subprocess.run([sys.executable, "-c", "import sys, gaitjax.video; sys.exit('jax' in sys.modules)"], check=True)
 
 
-@pytest.mark.parametrize("scenario", ["d1", "d4"])
-def test_the_four_passes_of_a_kth_clip(scenario):
-    walks = list(find_walks(real_data("GAITJAX_KTH") / f"person12_walking_{scenario}_uncomp.avi"))
-    assert [walk.direction for walk in walks] == ["left", "right"] * 2
+@pytest.mark.parametrize(("person", "scenario", "first"), [(12, "d1", "left"), (18, "d4", "right")])
+def test_the_four_passes_of_a_kth_clip(person, scenario, first, caplog):
+    walks = list(find_walks(real_data("GAITJAX_KTH") / f"person{person}_walking_{scenario}_uncomp.avi"))
+    assert [walk.direction == first for walk in walks] == [True, False] * 2 and "left out" not in caplog.text
     assert all(sum(mask is not None for mask in walk.masks()) >= 35 for walk in walks)

@@ -21,6 +21,7 @@ from gaitjax.video.source import Picture, Source, pictures, shrunk
 _SAMPLES, _WINDOW_SECONDS = 21, 16
 _RENEWED_AFTER = 2  # samples
 _SMALL_SIDE = 180
+_CACHED = 1 << 16  # bytes of each sample that are worked on at once, so that they stay in the processor's cache
 SHORTEST = 24  # pixels: nothing shorter is taken for a person
 # In shares of the picture's longer side: a camera may shake by the first, and creep at the second up to the third.
 _SHAKE, _CREEP_A_SECOND, _FURTHEST = 0.03, 0.022, 0.09
@@ -42,10 +43,13 @@ def scenes(source: Source) -> Iterator[tuple[float, Scene]]:
     """Each scene in turn, with the tick before which it serves."""
     samples, window = _samples(source), deque[tuple[int, Picture]](maxlen=_SAMPLES)
     window.extend(islice(samples, _SAMPLES))
+    scene, age = _scene(window, source), 0
     while coming := list(islice(samples, _RENEWED_AFTER)):
-        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], _scene(window, source)
+        yield window[_SAMPLES // 2 + _RENEWED_AFTER // 2][0], scene
         window.extend(coming)
-    yield math.inf, _scene(window, source)
+        if (age := age + len(coming)) >= _SAMPLES or not _still_serves(scene, window):
+            scene, age = _scene(window, source), 0
+    yield math.inf, scene
 
 
 def empty_scene(source: Source) -> Scene:
@@ -76,8 +80,20 @@ def _scene(window: Sequence[tuple[int, Picture]], source: Source) -> Scene:
     picture = _median([sample for sample, _ in matched])
     small = shrunk(picture, factor)
     flutter = _median([foreground.difference(each, small) for _, each in matched])
-    steady = _is_steady(shakes, camera.travels(smalls) / max(small.shape), (ticks[-1] - ticks[0]) / source.rate)
+    seconds = (ticks[-1] - ticks[0]) / source.rate
+    steady = _is_steady(shakes, camera.travels(smalls) / max(small.shape), seconds) and _is_steady(
+        shakes, camera.faint_travels([each for _, each in matched], small) / max(small.shape), seconds
+    )
     return Scene(picture, small, factor, flutter, camera.landmarks(small), steady)
+
+
+def _still_serves(scene: Scene, window: Sequence[tuple[int, Picture]]) -> bool:
+    """Whether a few of the samples show the same scene from the same place, which is far cheaper than a new one."""
+    smalls = [shrunk(window[index][1], scene.factor) for index in range(1, len(window), 3)]
+    smalls = [cv2.LUT(small, camera.exposure(small, scene.small)) for small in smalls]
+    changed = foreground.difference(_median(smalls), scene.small) > foreground.LEAST_CHANGE
+    is_alike = scene.steady and np.count_nonzero(changed) < (SHORTEST / scene.factor) ** 2 / 10
+    return bool(is_alike) and camera.motion(scene.small, scene.landmarks, smalls[len(smalls) // 2]) is None
 
 
 def _is_steady(shakes: Sequence[float], travels: np.ndarray, seconds: float) -> bool:
@@ -92,10 +108,13 @@ def _is_steady(shakes: Sequence[float], travels: np.ndarray, seconds: float) -> 
 
 def _median(layers: Sequence[np.ndarray]) -> np.ndarray:
     """Found a bit at a time, which on bytes is many times faster than sorting."""
-    median = np.zeros_like(layers[0])
-    for bit in 128, 64, 32, 16, 8, 4, 2, 1:
-        trial, above = median | bit, np.zeros_like(median)
-        for layer in layers:
-            above += (layer >= trial).view(np.uint8)
-        median |= (above > len(layers) // 2).view(np.uint8) * np.uint8(bit)
-    return median
+    flat = [layer.reshape(-1) for layer in layers]
+    result = np.zeros_like(flat[0])
+    for start in range(0, len(result), _CACHED):
+        median, *parts = (each[start : start + _CACHED] for each in (result, *flat))
+        for bit in 128, 64, 32, 16, 8, 4, 2, 1:
+            trial, above = median | bit, np.zeros_like(median)
+            for part in parts:
+                above += (part >= trial).view(np.uint8)
+            median |= (above > len(layers) // 2).view(np.uint8) * np.uint8(bit)
+    return result.reshape(layers[0].shape)

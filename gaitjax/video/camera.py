@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple, TypeAlias
 
 import cv2
@@ -9,14 +10,16 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gaitjax.video.source import Picture
+from gaitjax.video.source import Picture, shrunk
 
 _EXPOSURE_PIXELS = 1000
 _CORNERS, _FEWEST_CORNERS = 60, 8
 _STILL = 0.15  # pixels: less is not worth the blur of resampling
 _IN_PLACE = 0.35  # of the picture's detail: a smaller error needs no search
+_LEVEL = 1  # of 255: edges that change by no more than this have not moved
 _BETTER, _PLAINLY_BETTER = 0.95, 0.8  # of the error without any motion
 _PLAIN_CHANGE = 20  # levels of 255
+_FAINT_SIDE = 64  # blocks
 
 Motion: TypeAlias = Float[np.ndarray, "2 3"]
 
@@ -61,6 +64,9 @@ def landmarks(picture: Picture) -> Landmarks:
 def motion(picture: Picture, marks: Landmarks, target: Picture) -> Motion | None:
     """The shift, roll and zoom that take `picture` to `target`, or None if the camera is not seen to have moved."""
     before, after = grey(picture), grey(target)
+    x, y = marks.edges[::4].T
+    if np.count_nonzero(np.abs(before[y, x] - after[y, x].astype(int)) > _LEVEL) < len(x) / 4:
+        return None
     fine_before, fine_after = _detail(before), _detail(after)
 
     def errors(matrix: Motion | None) -> np.ndarray:
@@ -69,11 +75,11 @@ def motion(picture: Picture, marks: Landmarks, target: Picture) -> Motion | None
         return _strips(cv2.absdiff(shifted, fine_after))
 
     unmoved = errors(None)
-    if np.median(unmoved / _strips(np.abs(fine_after))) < _IN_PLACE:
+    if median(unmoved / _strips(np.abs(fine_after))) < _IN_PLACE:
         return None
     best, least = None, _BETTER
     for guess in _by_corners(before, marks.corners, after), _by_edges(fine_before, marks, fine_after):
-        if reach(guess, before.shape) > _STILL and (error := np.median(errors(guess) / unmoved)) < least:
+        if reach(guess, before.shape) > _STILL and (error := median(errors(guess) / unmoved)) < least:
             best, least = guess, error
     return best
 
@@ -90,9 +96,38 @@ def travels(pictures: Sequence[Picture]) -> Float[np.ndarray, "pictures 2"]:
     return steps.cumsum(axis=0)
 
 
-def _strips(errors: np.ndarray) -> np.ndarray:
+def faint_travels(pictures: Sequence[Picture], scene: Picture) -> Float[np.ndarray, "pictures 2"]:
+    """`travels` for a nearly plain wall, whose marks are fainter than the grain until blocks of pixels are averaged.
+
+    Whatever differs plainly from `scene` is painted out, since the walker would outweigh the wall.
+    """
+    bare, factor = grey(scene), max(2, round(max(scene.shape) / _FAINT_SIDE))
+    details = []
+    for picture in map(grey, pictures):
+        plain = cv2.dilate((cv2.absdiff(picture, bare) > _PLAIN_CHANGE).view(np.uint8), np.ones((5, 5), np.uint8))
+        details.append(_detail(shrunk(np.where(plain, bare, picture).astype(np.float32), factor)).clip(-3, 3))
+    steps, (height, width) = np.zeros((len(details), 2)), details[0].shape
+    rise, run = height // 4, width // 2
+    # What stays in place, such as a darker corner of the lens, would hold the best match at no motion.
+    still = np.mean(details, axis=0)
+    for number, (before, after) in enumerate(pairwise(details), 1):
+        likeness = cv2.matchTemplate(np.pad(after - still, ((rise, rise), (run, run))), before - still, cv2.TM_CCORR)
+        x, y = np.subtract(cv2.minMaxLoc(likeness)[3], (run, rise))
+        if abs(x) == run or abs(y) == rise:  # the best match lies further off, if there is one
+            continue
+        shared = np.s_[max(0, y) : height + min(0, y), max(0, x) : width + min(0, x)]
+        shifted, unmoved = (
+            _strips(cv2.absdiff(each[shared], after[shared]), 0.05)
+            for each in (np.roll(before, (y, x), (0, 1)), before)
+        )
+        # Two thirds of the strips must gain, because a walker's soft shadow slides along a wall too.
+        steps[number] = (x, y) if np.sort(shifted / unmoved)[4] < _PLAINLY_BETTER else 0
+    return factor * steps.cumsum(axis=0)
+
+
+def _strips(errors: np.ndarray, floor: float = 0.2) -> np.ndarray:
     columns = cv2.reduce(cv2.threshold(errors, 8, 0, cv2.THRESH_TRUNC)[1], 0, cv2.REDUCE_AVG)
-    return cv2.resize(columns, (7, 1), interpolation=cv2.INTER_AREA)[0] + 0.2
+    return cv2.resize(columns, (7, 1), interpolation=cv2.INTER_AREA)[0] + floor
 
 
 def _by_corners(before: np.ndarray, corners: np.ndarray, after: np.ndarray) -> Motion | None:

@@ -39,8 +39,10 @@ class Sighting:
             if figure is None:
                 yield None
                 continue
-            picture = np.zeros(self.shape, np.uint8)
-            picture[figure.top : figure.bottom, figure.left : figure.right] = figure.mask() * 255
-            mask = shrunk(picture, factor) > 127
+            mask = np.zeros((self.shape[0] // factor, self.shape[1] // factor), bool)
+            (top, above), (left, before) = divmod(figure.top, factor), divmod(figure.left, factor)
+            blocks = np.pad(figure.mask() * np.uint8(255), ((above, factor - 1), (before, factor - 1)))
+            body = shrunk(blocks, factor)[: mask.shape[0] - top, : mask.shape[1] - left] > 127
+            mask[top : top + body.shape[0], left : left + body.shape[1]] = body
             mask[[0, -1]] = mask[:, [0, -1]] = False  # alignment would drop a body that only grazes the edge
             yield mask

@@ -55,6 +55,8 @@ def open_source(path: str | Path, fps: float | None = None) -> Source:
     if path.is_dir() or path.name.lower().endswith(tree.IMAGE_SUFFIXES):
         files, stored = _photographs(path), fps or _USUAL_RATE
         return Source(path, _thinned(stored), stored, len(files) / stored, partial(_from_photographs, files, stored))
+    if not path.stat().st_size:
+        raise InputError(f"{path} is an empty file, and not a video. Copy or download it again.")
     try:
         header = video.read_header(path)
         stored = fps or _usual_rate(path, header.rate)

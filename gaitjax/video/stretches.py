@@ -1,15 +1,16 @@
 """Cutting a track into the stretches in which one person walks one way."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitjax.video.figures import Figure
 
 _SLOWEST = 0.15  # body heights a second; the usual pace is 0.75
-_LEAST_TRAVEL = 0.3  # body heights
+_LEAST_TRAVEL, _MISSED_TRAVEL = 0.3, 0.5  # body heights
 _SHORTEST_SECONDS, _TURN_SECONDS = 0.5, 0.2
 _DISTANCE = 3  # body heights from the camera, roughly, which turns growth into speed
 _SAME_WAY = 0.4  # the cosine of the sharpest bend
@@ -44,14 +45,32 @@ def stretches(track: Mapping[int, Figure], rate: float) -> Iterator[Stretch]:
             yield Stretch(min(kept), [kept.get(tick) for tick in range(min(kept), max(kept) + 1)], direction)
 
 
+def missed(track: Mapping[int, Figure], walks: Iterable[Stretch], rate: float) -> Iterator[tuple[int, int]]:
+    """The first and last tick of each span in which the track travels in full view, and yet is in none of `walks`."""
+    spans = [range(walk.first, walk.first + len(walk.figures)) for walk in walks]
+    for is_kept, run in groupby(track, lambda tick: any(tick in span for span in spans)):
+        if not is_kept and len(ticks := [tick for tick in run if not track[tick].cut]) >= _SHORTEST_SECONDS * rate:
+            centres, heights, widths = np.array(
+                [(f.centre, f.height, f.width) for f in map(track.__getitem__, ticks)]
+            ).T
+            # What lies flat is a long shadow, which comes into view before its owner does.
+            if np.ptp(centres) >= _MISSED_TRAVEL * np.median(heights) and np.median(heights / widths) > 0.5:
+                yield ticks[0], ticks[-1]
+
+
 def _steady(people: Mapping[int, Figure], rate: float) -> dict[int, Figure]:
     """Without the figures that have lost a part behind something, or gained one from someone else."""
     heights, fills = np.array([(figure.height, figure.fill) for figure in people.values()]).T
-    usual = median_filter(heights, int(rate) | 1, mode="mirror")
+    usual = _running_median(heights, int(rate / 2))
     bulk = fills * (heights / usual) ** 2
-    bulk /= median_filter(bulk, int(3 * rate) | 1, mode="mirror")
+    bulk /= _running_median(bulk, int(1.5 * rate))
     alike = (np.abs(heights / usual - 1) < 0.15) & (bulk > 0.65) & (bulk < 1.4)
     return {tick: figure for (tick, figure), keep in zip(people.items(), alike, strict=True) if keep}
+
+
+def _running_median(values: np.ndarray, reach: int) -> np.ndarray:
+    """SciPy's would take longer to import than a second of video takes to read."""
+    return np.median(sliding_window_view(np.pad(values, reach, "reflect"), 2 * reach + 1), axis=1)
 
 
 def _velocities(people: Mapping[int, Figure], ticks: np.ndarray, rate: float) -> np.ndarray:

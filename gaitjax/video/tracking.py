@@ -4,10 +4,10 @@ To confuse two people is worse than to lose one, so a doubtful match starts a ne
 """
 
 from itertools import islice
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from gaitjax.video.figures import Figure
 
@@ -39,8 +39,8 @@ class Track:
         paced = whole if len(whole) > 2 and not recent[0][1].cut else recent
         (last, newest), (first, oldest) = paced[0], paced[-1]
         centre = newest.centre + (newest.centre - oldest.centre) * (tick - last) / max(1, last - first)
-        top, height, width = np.median([(each.top, each.height, each.width) for _, each in recent[:7]], axis=0)
-        return Place(centre, top, height, width)
+        boxes = [(each.top, each.height, each.width) for _, each in recent[:7]]
+        return Place(centre, *map(median, zip(*boxes, strict=True)))
 
 
 class Tracker:
@@ -55,10 +55,11 @@ class Tracker:
         ended = [track for track in self.tracks if self._has_ended(track, tick)]
         self.tracks = [track for track in self.tracks if track not in ended]
         places = {track: track.expected(tick) for track in self.tracks}
-        costs = np.array([[_cost(*pair, figure) for figure in figures] for pair in places.items()], float)
-        costs = costs.reshape(len(places), len(figures))
-        pairs = zip(*linear_sum_assignment(np.minimum(costs, 2)), strict=True)
-        owners = {column: self.tracks[row] for row, column in pairs if costs[row, column] < 1}
+        costs = {(each, at): _cost(each, places[each], figure) for each in places for at, figure in enumerate(figures)}
+        owners: dict[int, Track] = {}
+        for track, column in sorted(costs, key=costs.__getitem__):  # the surest matches first
+            if costs[track, column] < 1 and column not in owners and track not in owners.values():
+                owners[column] = track
         unseen = [track for track in self.tracks if track not in owners.values() and len(track.figures) >= _SETTLED]
         for column, figure in enumerate(figures):
             inside = [track for track in unseen if _holds(figure, places[track])]
