@@ -29,6 +29,10 @@ def report(answers: list[Answer], verdict: Callable[[Answer], str], as_json: boo
 
 def predicted(answer: Answer) -> str:
     """The verdict of `predict`."""
+    if answer["task"] == "years":
+        low, high = answer["age_interval"]
+        sex = f", sex {answer['sex']} (score {answer['sex_score']:.2f})" if answer["sex"] else ""
+        return f"age {answer['age_years']:.0f} (from {low:.0f} to {high:.0f}), group {answer['label']}{sex}"
     return f"{answer['task']} {answer['label']} (score {answer['score']:.2f})"
 
 

@@ -145,8 +145,12 @@ def _images(flags: argparse.Namespace) -> int:
 
 
 def _silhouettes(flags: argparse.Namespace) -> int:
+    runtime.keep_freed_memory()
+    import cv2
+
     from gaitjax.video import write_silhouettes
 
+    cv2.setNumThreads(1)  # decoding and segmenting already take a core each
     walks = write_silhouettes(flags.video, flags.out, **_camera(flags))
     for walk in walks:
         print("{folder}: {start:.1f} to {end:.1f} s, {frames} frames, {direction}".format(**walk))

@@ -21,7 +21,7 @@ def guarded(command: Callable[[], int]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Interrupted. The same command goes on from what was saved.", file=sys.stderr)
+        print("Interrupted. Nothing that was saved is lost: run the same command again to finish.", file=sys.stderr)
         return 130
     finally:
         logger.handlers, logger.propagate = before

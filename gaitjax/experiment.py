@@ -26,6 +26,7 @@ SIMULATED = "SIMULATED walkers: these figures show that the code works, not how 
 LEAKED = "INVALID: each walk's true class was written into its image. These figures measure that leak alone."
 SHUFFLED = "SHUFFLED labels: these figures should equal chance."
 SEEN = "SPLIT BY {unit}: the test people's other {units} were trained on. These figures do not measure unseen people."
+_USUAL_COVERAGE = 0.9
 
 
 def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]:
@@ -50,6 +51,9 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
             logger.info(line)
         if matches_a_gallery(config):
             outcome = trials.identify(system, study, study.inputs(), folder, config.seed, config.protocol.gallery)
+        elif config.task.name == "years":
+            coverage = config.heads[config.heads.order[0]].get("coverage", _USUAL_COVERAGE)
+            outcome = trials.estimate_years(system, study, study.inputs(), folder, config.seed, coverage)
         elif config.get("leak"):
             outcome = _with_and_without_leak(system, study, folder, config.seed)
         else:

@@ -17,6 +17,11 @@ from gaitjax.trained import Trained, open_run
 
 FORMAT = 1
 PLATFORMS = ("cpu", "cuda", "tpu")
+_OUTPUTS = {
+    "scores": "a score for each class, highest for the likeliest",
+    "years": "age in years, the low and high ends of its interval, and the probability of female",
+    "gallery": "an embedding, to match by metric",
+}
 
 
 def export(
@@ -36,9 +41,7 @@ def export(
     models = trained.models_for(view or "")
     exported = _exported(trained, models)
     [rows], [output] = exported.in_avals, exported.out_avals
-    meaning = (
-        "a score for each class, highest for the likeliest" if trained.classes else "an embedding, to match by metric"
-    )
+    meaning = _OUTPUTS["years" if trained.settings.task.name == "years" else "scores" if trained.classes else "gallery"]
     description = {
         "format": FORMAT,
         "name": trained.settings.name,

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from PIL import Image
 
 from gaitjax import quality
 from gaitjax.data import records
 from gaitjax.data.catalog import Skip, Walk, describe_skipped
 from gaitjax.data.energy import Recipe
+from gaitjax.data.frames import read_gei
 from gaitjax.data.layouts import FootageError, is_angle, survey
 from gaitjax.data.records import Record
 from gaitjax.data.samples import samples, walk_of_each_row
+from gaitjax.data.tree import IMAGE_SUFFIXES
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
 from gaitjax.video import find_walks, is_footage
@@ -26,6 +29,7 @@ Paths: TypeAlias = str | Path | Iterable[str | Path]
 
 _INDEX = "walks.json"  # which `gaitjax silhouettes` writes beside its folders
 _FRAME_RATES = 5, 1000
+_LEAST_LEVELS = 8
 
 
 class Camera(NamedTuple):
@@ -70,16 +74,28 @@ def rows_of(walks: Sequence[Record], recipe: Recipe) -> tuple[np.ndarray, np.nda
 
 def _listed(path: str | Path, colour: bool) -> tuple[list[Walk], bool]:
     """The walks under a path, and whether they are footage in which the silhouettes have yet to be found."""
+    file = Path(os.path.normpath(Path(path).expanduser().absolute()))
     if not colour and is_footage(path):
-        return [Walk("", "", "", os.path.normpath(Path(path).expanduser().absolute()), "video")], True
+        return [Walk("", "", "", str(file), "video")], True
+    if not colour and file.is_file() and file.suffix.lower() in IMAGE_SUFFIXES:
+        _check_gei(file)
+        return [Walk("", "", "", str(file), "gei", 1)], False
     try:
         catalog, filmed = survey(path, colour=colour), False
     except FootageError:  # a tree of videos, or of folders of frames
         catalog, filmed = survey(path, colour=True), True
-    # The contact sheets beside an index are no walk.
-    for line in describe_skipped(skip for skip in catalog.skipped if not Path(skip.path, _INDEX).is_file()):
+    for line in describe_skipped(catalog.skipped):
         logger.warning(line)
     return catalog.walks, filmed
+
+
+def _check_gei(file: Path) -> None:
+    """A GEI is black beside the body, unlike a photograph, and has many greys, unlike one silhouette."""
+    beside = read_gei(str(file), 64)[:32, [*range(8, 16), *range(48, 56)]]
+    with Image.open(file) as image:
+        few_levels = len(np.unique(image)) < _LEAST_LEVELS
+    if few_levels or np.median(beside) > 16:
+        raise InputError(f"{file} is one picture, and not a GEI. Give a video, or the folder of a whole walk.")
 
 
 def _filmed(clip: Walk, size: int, fewest_frames: int, camera: Camera) -> Iterator[Observation]:

@@ -120,4 +120,5 @@ def from_plain(value: Any, own: Mapping[str, Any]) -> Any:
 
 def _shipped() -> dict[str, Any]:
     listed = [getattr(module, name) for module in (stages, models) for name in module.__all__ if name.islower()]
-    return {factory.__name__: factory for factory in (*listed, chain, each, parallel, images.jitter, by_distance)}
+    others = chain, each, parallel, images.jitter, images.disturb, by_distance
+    return {factory.__name__: factory for factory in (*listed, *others)}

@@ -8,8 +8,9 @@ import numpy as np
 from gaitjax import quality
 from gaitjax.errors import InputError
 from gaitjax.evaluation.pooling import pooled
-from gaitjax.evaluation.tasks import group_age
+from gaitjax.evaluation.tasks import group_age, group_of, sex_of
 from gaitjax.observations import Camera, Paths, observe, rows_of
+from gaitjax.stages.age_and_sex import AgeAndSex
 from gaitjax.trained import Trained, open_run
 
 
@@ -51,6 +52,12 @@ def predict(
 
 def fields_of(output: np.ndarray, trained: Trained) -> dict[str, Any]:
     """What an answer says, given the first head's mean output for one walk."""
+    if trained.settings.task.name == "years":
+        found = AgeAndSex(*output.tolist())
+        sex = str(sex_of(found.female)) or None
+        fields: dict[str, Any] = {"label": trained.classes[group_of(found.years)], "age_years": found.years}
+        fields |= {"age_interval": [found.low, found.high], "sex": sex}
+        return fields | {"sex_score": max(found.female, 1 - found.female) if sex else None}
     scores = np.nan_to_num(output)
     best, classes = int(scores.argmax()), trained.classes
     fields = {"label": classes[best], "score": float(scores[best])}

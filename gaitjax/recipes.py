@@ -1,4 +1,4 @@
-"""What the papers' configs have in common: the fusion papers' two backbones at each size, and the ablations."""
+"""What the configs have in common: the fusion papers' backbones, the strip network's tasks, and the ablations."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 
 from gaitjax import images, models, search, stages
 from gaitjax.config import base, check_size
+from gaitjax.evaluation.matchers import by_distance
 from gaitjax.parts import in_turn, part, side_by_side
 
 _ON_TWO_CORES: dict[str, dict[str, Any]] = {
@@ -14,6 +15,7 @@ _ON_TWO_CORES: dict[str, dict[str, Any]] = {
     "efficientnet_b0": {"height": 96, "frozen": 0, "epochs": 2, "learning_rate": 3e-4},
 }
 _SMALLEST = {"height": 48, "frozen": 0, "epochs": 0}
+_QUICK_STRIPS = {"frames": 4, "frame_channels": 32, "channels": 32, "width": 32, "windows": 2}
 
 Variants = dict[str, dict[str, Any]]
 """One ablation: each variant's overrides, by its name."""
@@ -56,6 +58,48 @@ def deep_features(name: str, size: str, **backbones: str) -> tuple[ConfigDict, C
     else:
         config.demonstration = {"images": {"kind": "energies"}, "encoder": {"backbones": demonstration}}
     return config, side_by_side(**branches)
+
+
+def identity(name: str, size: str, **settings: Any) -> tuple[ConfigDict, ConfigDict]:
+    """A config that matches people across views, and its encoder: the strip network, unless `settings` differ."""
+    check_size(size, "hour", "cpu", "quick")
+    config = base(name, task="identity")
+    config.data.min_frames = 1  # published figures count every walk
+    config.images.update(kind="clips", frames=96, width=44)
+    config.protocol.update(test_share=0.4, validation_share=0.0)
+    own = {"model": part(models.strip_net), "augmentation": part(images.disturb), "mirror": True}
+    network = part(stages.embedding, **own | settings)
+    config.encoder = in_turn(network=network)
+    config.heads = side_by_side(parts=part(by_distance, metric="parts"))
+    config.simulated.update(people=80, views=("036", "090", "144"), sequences=("nm-01", "nm-02", "bg-01", "cl-01"))
+    if size == "quick":
+        config.data.people = config.simulated.people = 24
+        config.images.frames = 64
+        network.update(steps=150, people=8, builds=1)
+        network.model.update({} if "model" in settings else _QUICK_STRIPS)
+    return config, network
+
+
+def years(name: str, size: str) -> tuple[ConfigDict, ConfigDict]:
+    """A config for age in years and sex, and its head: the strip network."""
+    check_size(size, "cpu", "quick")
+    config = base(name, task="years")
+    config.images.update(kind="clips", frames=64, width=44)
+    network = part(stages.age_and_sex, model=part(models.strip_net, windows=4), augmentation=part(images.disturb))
+    config.heads = side_by_side(network=network)
+    config.simulated.update(people=4000, views=("090",), sequences=("nm-01",))
+    config.protocol.update(test_share=0.3, validation_share=0.2)
+    if size == "quick":
+        config.data.people = config.simulated.people = 400
+        network.update(steps=150, batch_size=32)
+        network.model.update(_QUICK_STRIPS)
+    return config, network
+
+
+def identity_training() -> dict[str, Variants]:
+    """The choices behind `encoder.network` of `identity`, each as an ablation."""
+    choices = {"loss": ("contrastive", "triplet"), "builds": (1, 5), "balance_conditions": (True, False)}
+    return {key: {str(value): {f"encoder.network.{key}": value} for value in values} for key, values in choices.items()}
 
 
 def energy_images() -> Variants:

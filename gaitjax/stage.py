@@ -20,16 +20,22 @@ State = dict[str, Any]
 
 
 class Examples(NamedTuple):
-    """Labelled rows. `y` counts from 0 up to `classes`, though a class may have no row."""
+    """Labelled rows. `y` counts from 0 up to `classes`, though a class may have no row.
+
+    `facts` holds whatever else is known of each row: its "condition" as a number and, if the task has them, the
+    "age" in years and whether the walker is "female" (1, 0, or NaN when unknown).
+    """
 
     x: Inputs
     y: Int[np.ndarray, " rows"]
     subjects: Int[np.ndarray, " rows"]
     classes: int
+    facts: dict[str, np.ndarray] = {}  # noqa: RUF012 (never changed in place)
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
         """The examples at some indices, or under a mask."""
-        return Examples(jax.tree.map(lambda x: x[rows], self.x), self.y[rows], self.subjects[rows], self.classes)
+        x, facts = jax.tree.map(lambda column: column[rows], (self.x, self.facts))
+        return Examples(x, self.y[rows], self.subjects[rows], self.classes, facts)
 
 
 class Stage(NamedTuple):

@@ -116,7 +116,7 @@ def load_study(config: ConfigDict) -> Study:
 def _check_memory(rows: int, recipe: Recipe, aligned_size: int) -> None:
     size = recipe.size or aligned_size
     # The rows are held once in all, and once more divided into their sides.
-    needed = 2 * rows * size * len(range(size)[recipe.columns(size)]) * (3 if recipe.kind in ("rgb", "energies") else 1)
+    needed = 2 * rows * size * len(range(size)[recipe.columns(size)]) * recipe.bytes_a_pixel
     if needed > (available := os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")):
         raise InputError(
             f"{rows:,} {recipe.unit} need {needed / 1e9:.0f} GB, and this machine has {available / 1e9:.0f}. "

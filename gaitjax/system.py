@@ -67,6 +67,10 @@ def build_system(config: ConfigDict) -> System:
             raise InputError("Identity is matched across views in one split. Turn protocol.folds and per_view off.")
     elif not all(isinstance(head, Stage) for head in system.heads.values()):
         raise InputError("A distance can only match new people's identity. Use a classifier, such as stages.knn.")
+    for name in system.heads:
+        gives_years = any(spec.part is stages.age_and_sex for spec in parts.in_use(config.heads[name]))
+        if gives_years != (config.task.name == "years") and parts.is_shipped(config.heads[name]):
+            raise InputError("The task years and the head stages.age_and_sex need each other. See ou_isir_years.")
     return system
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 import zlib
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ import numpy as np
 
 from gaitjax import runs
 from gaitjax.data.conventions import convention_of
-from gaitjax.evaluation import classification, protocols, recognition
+from gaitjax.evaluation import classification, protocols, recognition, years
 from gaitjax.evaluation.identification import Walks, cross_view
 from gaitjax.evaluation.matchers import by_classifier
 from gaitjax.evaluation.pooling import pooled
-from gaitjax.evaluation.tasks import group_age
+from gaitjax.evaluation.tasks import condition_of, group_age, group_of, sex_of
 from gaitjax.stage import Examples, Stage, fit_named
+from gaitjax.stages.age_and_sex import AgeAndSex
 from gaitjax.study import Study
 from gaitjax.system import System
 
@@ -40,10 +42,27 @@ def model_name(study: Study, split: protocols.Split) -> str:
     return f"fold{split.fold}{view}"
 
 
-def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, prefix: str = "") -> Outcome:
-    """A task with fixed classes: the encoder and every head learn from the training rows."""
+class _Answers(NamedTuple):
+    """What each head gave for the test rows of every split and for their walks, by section and name."""
+
+    by_row: dict[tuple[str, str], np.ndarray]
+    by_walk: dict[tuple[str, str], np.ndarray]
+    seconds: dict[tuple[str, str], dict[str, float]]
+    journals: dict[str, Any]
+
+    def compared(self, scored: Callable[[np.ndarray], dict[str, Any]]) -> dict[str, Any]:
+        """The sections of results.json that set heads side by side and that hold the stages' notes."""
+        sections: dict[str, Any] = defaultdict(dict)
+        for (section, name), found in self.by_walk.items():
+            sections[_SECTIONS[section]][name] = scored(found) | self.seconds[section, name]
+        return {**sections, "stages": self.journals}
+
+
+def _answers(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, prefix: str = "") -> _Answers:
+    """The encoder and every head learn from the training rows."""
     journals: dict[str, Any] = {}
-    scores, seconds = defaultdict(list), defaultdict[tuple[str, str], float](float)
+    scores = defaultdict(list)
+    seconds: dict[tuple[str, str], dict[str, float]] = defaultdict(lambda: {"fit_seconds": 0, "predict_seconds": 0})
     for split in study.splits:
         model = prefix + model_name(study, split)
         key, train, validation = _learning_material(study, x, split, seed)
@@ -59,25 +78,29 @@ def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: in
             journals[model] |= entries
             start = time.perf_counter()
             scores[section, name].append(np.asarray(head.apply(head_state, test)))
-            seconds[section, name] += time.perf_counter() - start
-
-    splits = [study.by_walk(split) for split in study.splits]
-    tested, rows = (np.concatenate([split.test for split in level]) for level in (splits, study.splits))
-    truth, of_rows = study.task.take(tested), study.task.take(study.owners)
+            seconds[section, name]["predict_seconds"] += time.perf_counter() - start
+            seconds[section, name]["fit_seconds"] += entries[f"{section}/{name}"]["fit_seconds"]
     by_walk = {
         contest: np.concatenate([pooled(f, study.owners[s.test]) for f, s in zip(found, study.splits, strict=True)])
         for contest, found in scores.items()
     }
-    compared: dict[str, Any] = defaultdict(dict)
-    for (section, name), found in by_walk.items():
-        compared[_SECTIONS[section]][name] = {
+    return _Answers({contest: np.concatenate(found) for contest, found in scores.items()}, by_walk, seconds, journals)
+
+
+def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, prefix: str = "") -> Outcome:
+    """A task with fixed classes."""
+    answers = _answers(system, study, x, folder, seed, prefix)
+    splits = [study.by_walk(split) for split in study.splits]
+    tested, rows = (np.concatenate([split.test for split in level]) for level in (splits, study.splits))
+    truth, of_rows = study.task.take(tested), study.task.take(study.owners)
+    compared = answers.compared(
+        lambda found: {
             "metrics": classification.metrics(truth, found.argmax(axis=1)),
             "roc": classification.mean_roc(truth.y, found),
-            "fit_seconds": sum(entries[f"{section}/{name}"]["fit_seconds"] for entries in journals.values()),
-            "predict_seconds": seconds[section, name],
         }
+    )
     headline = "heads", next(iter(system.heads))
-    first, classes = by_walk[headline], np.array(study.task.classes)
+    first, classes = answers.by_walk[headline], np.array(study.task.classes)
     predictions = _names(study, tested) | {
         "fold": [split.fold for split in splits for _ in split.test],
         "label": classes[truth.y],
@@ -89,10 +112,30 @@ def classify(system: System, study: Study, x: np.ndarray, folder: Path, seed: in
     results = classification.summarise(study.task, study.subjects, study.views, splits, first)
     if study.recipe.unit != "walks":
         people, views = study.subjects[study.owners], study.views[study.owners]
-        alone = classification.summarise(of_rows, people, views, study.splits, np.concatenate(scores[headline]))
+        alone = classification.summarise(of_rows, people, views, study.splits, answers.by_row[headline])
         results["unpooled"] = {key: alone[key] for key in ("metrics", "intervals", "baseline", "by_view")}
         results["unpooled"] |= {"unit": study.recipe.unit, "tested": len(rows)}
-    return Outcome(results | compared | {"stages": journals}, predictions)
+    return Outcome(results | compared, predictions)
+
+
+def estimate_years(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, coverage: float) -> Outcome:
+    """Age in years and sex, from heads that give the columns of `AgeAndSex`. `coverage` is what the first states."""
+    answers, splits = _answers(system, study, x, folder, seed), [study.by_walk(split) for split in study.splits]
+    tested, first = np.concatenate([split.test for split in splits]), answers.by_walk["heads", next(iter(system.heads))]
+    truth, found = study.task.take(tested), AgeAndSex(*first.astype(float).T)
+    predictions = _names(study, tested) | {
+        "fold": [split.fold for split in splits for _ in split.test],
+        "label": np.array(truth.classes)[truth.y],
+        "predicted": np.array(truth.classes)[group_of(found.years)],
+        "age": truth.ages,
+        "predicted_age": found.years.round(3),
+        "low": found.low.round(3),
+        "high": found.high.round(3),
+        "sex": sex_of(truth.female),
+        "predicted_sex": sex_of(found.female),
+    }
+    results = years.summarise(study.task, study.subjects, study.views, splits, first, coverage)
+    return Outcome(results | answers.compared(lambda each: {"metrics": years.metrics(truth, each)}), predictions)
 
 
 def identify(system: System, study: Study, x: np.ndarray, folder: Path, seed: int, gallery: tuple) -> Outcome:
@@ -152,7 +195,10 @@ def _learning_material(
     view, unit = "" if split.view is None else f", view {split.view}", study.recipe.unit
     logger.info("Fold %d%s: %s %s to train on, %s to test", split.fold, view, len(split.train), unit, len(split.test))
     people = np.unique(study.subjects, return_inverse=True)[1]
-    everyone = Examples(x, study.task.y[study.owners], people[study.owners], len(study.task.classes))
+    conditions = np.unique([condition_of(walk.sequence) for walk in study.walks], return_inverse=True)[1]
+    known = {"condition": conditions, "age": study.task.ages, "female": study.task.female}
+    facts = {name: values[study.owners] for name, values in known.items() if values is not None}
+    everyone = Examples(x, study.task.y[study.owners], people[study.owners], len(study.task.classes), facts)
     key = jax.random.fold_in(jax.random.key(seed), zlib.crc32(ascii((split.fold, split.view)).encode()))
     return key, everyone.take(split.train), everyone.take(split.validation)
 
@@ -162,7 +208,7 @@ def _numbered_alone(train: Examples, validation: Examples) -> tuple[Examples, Ex
     people = np.unique(np.concatenate([train.subjects, validation.subjects]))
     labels = np.unique(np.concatenate([train.y, validation.y]))
     train, validation = (
-        Examples(side.x, labels.searchsorted(side.y), people.searchsorted(side.subjects), len(labels))
+        side._replace(y=labels.searchsorted(side.y), subjects=people.searchsorted(side.subjects), classes=len(labels))
         for side in (train, validation)
     )
     return train, validation

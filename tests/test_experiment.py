@@ -120,7 +120,8 @@ def test_test_labels_change_no_prediction_and_predict_repeats_them(ou_mvlp, tmp_
     assert {row["label"] for row in young} == {"5-9"} != {row["label"] for row in old}
     assert [(row["predicted"], row["score"]) for row in young] == [(row["predicted"], row["score"]) for row in old]
     first = young[0]
-    [answer] = predict(tmp_path / "young", [ou_mvlp / "Silhouette_{view}-{sequence}/{subject}".format(**first)])
+    walk = ou_mvlp / "Silhouette_{view}-{sequence}/{subject}".format(**first)
+    [answer] = predict(tmp_path / "young", [walk], mirror=False)
     assert (answer["label"], answer["score"]) == (first["predicted"], pytest.approx(float(first["score"]), abs=1e-4))
 
 

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, UInt8
 from gaitjax import images
 from gaitjax.data.records import Record
 from gaitjax.errors import InputError
+from gaitjax.images.bits import FRAMES_PER_WORD
 
 _KINDS = {
     "cei": images.combine,
@@ -35,6 +36,7 @@ _OTHER_NAMES = {
     "energies": "three energy images as channels",
     "frames": "up to {frames} silhouette frames a walk",
     "rgb": "up to {frames} RGB frames a walk",
+    "clips": "{frames} consecutive silhouettes a walk",
 }
 _WALKS_A_CALL = 64
 
@@ -43,8 +45,9 @@ class Recipe(NamedTuple):
     """What to make of a walk.
 
     `kind` is a key of `KIND_NAMES` for a grey energy image, "energies" for three as channels, or "frames" or "rgb"
-    for up to `frames` single frames. `moments` fuses a grey image's Hu moments in. `cycles` makes that many energy
-    images, each of one gait cycle; with 0 there is one of the walk, which `whole_cycles` trims to them.
+    for up to `frames` single frames. "clips" is one row of `frames` consecutive frames, packed 32 to a word.
+    `moments` fuses a grey image's Hu moments in. `cycles` makes that many energy images, each of one gait cycle;
+    with 0 there is one of the walk, which `whole_cycles` trims to them.
     `size` rescales an image (0 leaves it), and `width` then keeps the middle columns (0: all).
     """
 
@@ -64,7 +67,12 @@ class Recipe(NamedTuple):
     @property
     def needs_frames(self) -> bool:
         """Whether a ready-made GEI is too little to make it from."""
-        return self.kind in ("cei", "afdei", "energies") or self.unit != "walks"
+        return self.kind in ("cei", "afdei", "energies", "clips") or self.unit != "walks"
+
+    @property
+    def bytes_a_pixel(self) -> int:
+        """In one of a model's rows."""
+        return {"rgb": 3, "energies": 3, "clips": self.frames // 8}.get(self.kind, 1)
 
     def columns(self, available: int) -> slice:
         """The middle `width` of them. A photograph keeps all, since the walker may be anywhere in it."""
@@ -83,9 +91,11 @@ class Recipe(NamedTuple):
             raise InputError(f"images.kind is {self.kind!r}. Choose from {', '.join(kinds)}.")
         if self.frames < 1 or self.cycles < 0:
             raise InputError("images.frames takes at least one frame a walk, and images.cycles counts from 0.")
-        kind = "gei_edge" if to_geis and self.kind == "cei" else self.kind
+        if self.kind == "clips" and (self.frames % FRAMES_PER_WORD or self.cycles or self.size):
+            raise InputError("Clips need a multiple of 32 in images.frames, and 0 in images.cycles and images.size.")
+        kind = {"cei": "gei_edge", "clips": "gei"}.get(self.kind, self.kind) if to_geis else self.kind
         suited = self._replace(
-            kind=kind, moments=self.moments and kind in KIND_NAMES, cycles=self.cycles * (not to_geis)
+            kind=kind, moments=self.moments and self.kind in KIND_NAMES, cycles=self.cycles * (not to_geis)
         )
         if to_geis and suited.needs_frames:
             name = KIND_NAMES.get(self.kind, repr(self.kind))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int, UInt, UInt8, UInt32
 from PIL import Image
 
 from gaitjax.data.energy import Recipe, energy_images
@@ -22,19 +22,19 @@ def walk_of_each_row(frames: Sequence[int], recipe: Recipe) -> Int[np.ndarray, "
 
 def samples(
     records: Iterable[Record], frames: Sequence[int], recipe: Recipe, factors: np.ndarray | None = None
-) -> UInt8[np.ndarray, "rows height width ..."]:
+) -> UInt[np.ndarray, "rows ..."]:
     """`frames` counts each record's usable frames. `factors` has one for each, as in `energy_images`."""
     walks = walk_of_each_row(frames, recipe)
-    if recipe.unit != "frames":
+    if recipe.unit != "frames" and recipe.kind != "clips":
         if recipe.unit == "cycles":
             records = (cycle for record in records for cycle in _cycles(record, recipe.cycles))
         scale = None if factors is None else np.asarray(factors)[walks]
         return energy_images(records, len(walks), recipe, scale).images
     x, filled = np.empty(0, np.uint8), 0
     for record in records:
-        rows = _frames(record, recipe)
+        rows = _clip(record, recipe)[None] if recipe.kind == "clips" else _frames(record, recipe)
         if not filled:
-            x = np.empty((len(walks), *rows.shape[1:]), np.uint8)
+            x = np.empty((len(walks), *rows.shape[1:]), rows.dtype)
         x[filled : filled + len(rows)] = rows
         filled += len(rows)
     return x
@@ -52,6 +52,21 @@ def _frames(record: Record, recipe: Recipe) -> UInt8[np.ndarray, "frames height 
         size = recipe.size, recipe.size
         frames = np.array([Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR) for frame in frames])
     return frames[:, :, recipe.columns(frames.shape[2])]
+
+
+def _clip(record: Record, recipe: Recipe) -> UInt32[np.ndarray, "words height width"]:
+    """The middle usable frames. A walk that has too few goes on by repeating its last whole cycles."""
+    usable, pixels = np.flatnonzero(_usable(record)), record.pixels[:, :, recipe.columns(record.pixels.shape[2])]
+    usable = usable[max(0, len(usable) - recipe.frames) // 2 :][: recipe.frames]
+    repeated = len(usable) % record.period if 0 < record.period <= len(usable) else 0
+    sources = np.concatenate([usable, np.resize(usable[repeated:], recipe.frames - len(usable))])
+    (words, bits), (to_words, to_bits) = (np.divmod(at, FRAMES_PER_WORD) for at in (sources, np.arange(len(sources))))
+    # Frames that follow one another within a word, before and after, move together in one shift.
+    starts = np.flatnonzero((np.diff(sources, prepend=-2) != 1) | (bits == 0) | (to_bits == 0))
+    clip = np.zeros((recipe.frames // FRAMES_PER_WORD, *pixels.shape[1:]), np.uint32)
+    for at, count in zip(starts, np.diff(starts, append=len(sources)).tolist(), strict=True):
+        clip[to_words[at]] |= (pixels[words[at]] >> int(bits[at]) & (1 << count) - 1) << int(to_bits[at])
+    return clip
 
 
 def _cycles(record: Record, count: int) -> Iterator[Record]:

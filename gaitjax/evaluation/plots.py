@@ -21,7 +21,8 @@ def figures(results: Results) -> Iterator[tuple[str, Figure]]:
         shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes = _grid(shares, counts, results["classes"], results["classes"], "true", "predicted")
         yield "Confusion matrix: test walks, shaded by their share of each row", _figure_of(axes)
-        few = len(counts) <= _MOST_LABELLED_CELLS
+    if "roc" in results:
+        few = len(results["classes"]) <= _MOST_LABELLED_CELLS
         if few:
             yield "People in each class", _class_counts(results)
             yield "ROC curves, each class against the rest, with their areas", _roc(results["roc"])

@@ -23,6 +23,8 @@ def choose(walks: Sequence[Walk], rows: np.ndarray) -> int:
 def pictures(walk: Walk, record: Record, recipe: Recipe, factor: float = 1) -> dict[str, np.ndarray]:
     """8-bit pictures by caption."""
     rows = samples([record], [record.frames], recipe, np.array([factor]))
+    if recipe.kind == "clips":
+        rows = np.asarray(unpack(rows[0]))[:: recipe.frames // _FRAMES_SHOWN] * np.uint8(255)
     found, last = {}, {f"the model's input: {recipe.name}": np.hstack(list(rows[:_FRAMES_SHOWN]))}
     if recipe.kind == "rgb":
         return last

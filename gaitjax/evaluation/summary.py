@@ -12,6 +12,10 @@ _TITLES = {
     "balanced_accuracy": "balanced accuracy",
     "accuracy_within_one_group": "within one group",
     "mae_years": "error in years",
+    "within_5_years": "within 5 years",
+    "coverage": "within the interval",
+    "interval_years": "interval's width in years",
+    "sex_accuracy": "accuracy of sex",
     "rank1": "rank-1",
     "rank5": "rank-5",
     "rank10": "rank-10",
@@ -21,6 +25,8 @@ _TITLES = {
     "eer": "equal error rate",
 }
 _MOST_CLASS_COLUMNS = 5
+IN_YEARS = ("mae_years", "interval_years")
+"""The metrics that are not fractions."""
 
 
 class Table(NamedTuple):
@@ -34,6 +40,8 @@ def facts(results: Results) -> list[str]:
     data = results["data"]
     source = "simulated walkers" if data["name"] == "simulated" else data["name"] + " (simulated)" * data["simulated"]
     trivial = "the commonest class of the training people" + ", and their median age" * (results["task"] == "age")
+    if results["task"] == "years":
+        trivial = f"the training people's median age, central {results['stated_coverage']:.0%} of ages and commoner sex"
     if "view_pairs" in results:
         views = "in the one view" if results["same_view_only"] else "averaged over pairs of differing views"
         trivial = (
@@ -51,6 +59,11 @@ def tables(results: Results) -> Iterator[Table]:
     """The headline figures, then those by view and by classifier."""
     alone, matched = results.get("unpooled"), "view_pairs" in results
     yield _headline(results, f"Task: {results['task']}" + (f", each walk's {alone['unit']} pooled" if alone else ""))
+    if results["task"] == "years":
+        yield from (_errors_by(results, grouping) for grouping in ("age_group", "sex", "view"))
+        if len(results["classifiers"]) > 1:
+            yield _compared(results, "Heads", results["classifiers"])
+        return
     if alone:
         yield _headline(alone, f"Each of {alone['tested']:,} {alone['unit']} alone", list(alone["intervals"]))
     yield _by_probe_view(results) if matched else _by_view(results, "walks")
@@ -99,6 +112,20 @@ def _by_view(results: Results, unit: str) -> Table:
     return Table(title, ["view", unit, *columns.values(), "trivial", *classes], rows)
 
 
+def _errors_by(results: Results, grouping: str) -> Table:
+    keys, title = (
+        [key for key in results["metrics"] if key not in ("accuracy", "mae_years")],
+        grouping.replace("_", " "),
+    )
+    rows = [
+        [name or "all", f"{found['people']:,}"]
+        + [_figure("mae_years", found[side]["mae_years"]) for side in ("metrics", "baseline")]
+        + [_figure(key, found["metrics"].get(key)) for key in keys]
+        for name, found in results[f"by_{grouping}"].items()
+    ]
+    return Table(f"By {title}", [title, "people", _title("mae_years"), "trivial", *map(_title, keys)], rows)
+
+
 def _by_class(results: Results) -> Table:
     counts = np.array(results["confusion"])
     right, true, predicted = counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0)
@@ -141,4 +168,4 @@ def _title(key: str) -> str:
 def _figure(key: str, value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:.1f}" if key == "mae_years" else f"{value:.1%}"
+    return f"{value:.1f}" if key in IN_YEARS else f"{value:.1%}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -11,33 +11,37 @@ from gaitjax.data.catalog import Walk
 from gaitjax.data.labels import Label, person_key
 from gaitjax.errors import InputError
 
-TASKS = ("age", "sex", "condition", "view", "identity", "random")
-FROM_LABEL_FILE = ("age", "sex")
+TASKS = ("age", "years", "sex", "condition", "view", "identity", "random")
+FROM_LABEL_FILE = ("age", "years", "sex")
 AGE_GROUPS, GROUP_YEARS = 18, 5
 UNLABELLED = -1
 
 
 class Task(NamedTuple):
-    """`y` indexes `classes`, one entry a walk. Only the age task has `ages`."""
+    """`y` indexes `classes`, one entry a walk. The tasks "age" and "years" have `ages`, and "years" `female`."""
 
     name: str
     classes: list[str]
     y: Int[np.ndarray, " walks"]
     ages: Float[np.ndarray, " walks"] | None = None
+    female: Float[np.ndarray, " walks"] | None = None
 
     def take(self, walks: np.ndarray) -> "Task":
         """The same task on some of the walks."""
-        return self._replace(y=self.y[walks], ages=None if self.ages is None else self.ages[walks])
+        ages, female = (None if column is None else column[walks] for column in (self.ages, self.female))
+        return self._replace(y=self.y[walks], ages=ages, female=female)
 
 
 def label_walks(name: str, walks: Sequence[Walk], labels: Mapping[str, Label], seed: int = 0) -> Task:
     """The task `name`, one of `TASKS`. "random" gives each person one of 18 classes that means nothing."""
     people = [labels.get(person_key(walk.subject), Label()) for walk in walks]
-    if name == "age":
+    if name in ("age", "years"):
         ages = np.array([person.age for person in people], float)
-        groups = np.where(np.isnan(ages), UNLABELLED, np.minimum(ages // GROUP_YEARS, AGE_GROUPS - 1)).astype(int)
+        groups = np.where(np.isnan(ages), UNLABELLED, group_of(np.nan_to_num(ages)))
         names = [f"{start}-{start + GROUP_YEARS - 1}" for start in range(0, AGE_GROUPS * GROUP_YEARS, GROUP_YEARS)]
-        return Task(name, [*names[:-1], f"{(AGE_GROUPS - 1) * GROUP_YEARS}+"], groups, ages)
+        female = np.array([{"F": 1, "M": 0}.get(person.sex or "", np.nan) for person in people], float)
+        classes = [*names[:-1], f"{(AGE_GROUPS - 1) * GROUP_YEARS}+"]
+        return Task(name, classes, groups, ages, female if name == "years" else None)
     if name == "random":
         subjects, owner = np.unique([walk.subject for walk in walks], return_inverse=True)
         drawn = np.random.default_rng([seed, 1]).integers(AGE_GROUPS, size=len(subjects))
@@ -72,6 +76,16 @@ def condition_of(sequence: str) -> str:
     ('bg', 'n', '')
     """
     return re.split(r"[\W\d_]", sequence, maxsplit=1)[0].casefold()
+
+
+def group_of(years: np.ndarray | float) -> np.ndarray:
+    """The five-year group that holds each age."""
+    return np.clip(np.asarray(years) // GROUP_YEARS, 0, AGE_GROUPS - 1).astype(int)
+
+
+def sex_of(female: Any) -> np.ndarray:
+    """The likelier sex for each probability of female, as label files write it, and "" for NaN."""
+    return np.select([np.greater(female, 0.5), np.less_equal(female, 0.5)], ["F", "M"], "")
 
 
 def group_age(groups: np.ndarray | int) -> np.ndarray:

@@ -5,7 +5,7 @@ one length and mark the real frames in `valid`: padding changes no result, and n
 """
 
 from gaitjax.images.alignment import Aligned, align
-from gaitjax.images.augmentation import Augmentation, jitter, stretch
+from gaitjax.images.augmentation import Augmentation, disturb, jitter, stretch
 from gaitjax.images.bits import pack, unpack
 from gaitjax.images.cycle import gait_period, whole_cycles
 from gaitjax.images.energy import (
@@ -31,6 +31,7 @@ __all__ = [
     "cei",
     "channels",
     "combine",
+    "disturb",
     "frame_differences",
     "fuse_moments",
     "gait_period",

@@ -30,5 +30,12 @@ def unpack(words: UInt32[ArrayLike, "words ..."]) -> Bool[Array, "time ..."]:
     return ((words[:, None] >> _positions(words.ndim)) & 1).astype(bool).reshape(-1, *words.shape[1:])
 
 
+def window(words: UInt32[Array, "words ..."], start: ArrayLike) -> UInt32[Array, "..."]:
+    """The 32 frames from `start` on, as one word. They must all lie within `words`."""
+    first, skipped = jnp.divmod(jnp.asarray(start, jnp.uint32), FRAMES_PER_WORD)
+    # XLA defines a shift by 32 to give 0, which is right for a window that begins a word.
+    return words[first] >> skipped | words[jnp.minimum(first + 1, len(words) - 1)] << FRAMES_PER_WORD - skipped
+
+
 def _positions(dimensions: int) -> UInt32[Array, "32 ..."]:
     return jnp.arange(FRAMES_PER_WORD, dtype=jnp.uint32).reshape(-1, *[1] * (dimensions - 1))

@@ -45,7 +45,7 @@ _HE = jax.nn.initializers.he_uniform()
 
 def age_cnn(*, widths: Sequence[int] = (16, 32, 64, 256), hidden: int = 512) -> Model:
     """The CNN of Al Musalhi and Celebi (2024): pooled 3x3 convolutions, then one hidden dense layer."""
-    _check_widths(widths=widths, hidden=[hidden])
+    check_widths(widths=widths, hidden=[hidden])
     return partial(_AgeCNN, widths, hidden)
 
 
@@ -57,7 +57,7 @@ def silhouette_cnn(
     dropout: float = 0.25,
 ) -> Model:
     """The CNN of Sayed (2018): stretched frames, blocks of `depth` 3x3 convolutions and a pool, then dense layers."""
-    _check_widths(widths=widths, depth=[depth], hidden=hidden)
+    check_widths(widths=widths, depth=[depth], hidden=hidden)
     if not 0 <= dropout < 1:
         raise InputError(f"The model's dropout is {dropout}. Give a share from 0 up to, but under, 1.")
     return partial(_SilhouetteCNN, widths, depth, hidden, dropout)
@@ -65,11 +65,11 @@ def silhouette_cnn(
 
 def perceptron(*, hidden: Sequence[int] = (10,)) -> Model:
     """Dense ReLU layers. The fusion papers' narrow, two- and three-layer networks have one to three of 10."""
-    _check_widths(hidden=hidden)
+    check_widths(hidden=hidden)
     return partial(_Perceptron, hidden)
 
 
-def _check_widths(**settings: Sequence[int]) -> None:
+def check_widths(**settings: Sequence[int]) -> None:
     for name, widths in settings.items():
         if not widths or min(widths) < 1:
             raise InputError(f"The model's {name} is {list(widths)}. Give each layer a width of at least 1.")

@@ -21,10 +21,15 @@ Batch = Any
 Loss = Callable[[Weights, Array, Batch], Array]
 """`loss(weights, key, batch)`."""
 
-SCHEDULES = {"constant": optax.constant_schedule(1.0), "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000)}
+SCHEDULES = {
+    "constant": optax.constant_schedule(1.0),
+    "cosine": optax.warmup_cosine_decay_schedule(0, 1, 50, 1000),
+    "linear": lambda progress: np.interp(progress, (0, 30, 300, 1000), (0, 1, 1, 0)),
+    "drops": optax.piecewise_constant_schedule(1.0, {333: 0.1, 667: 0.1, 833: 0.1}),
+}
 """Factors on the learning rate, by thousandths of the training."""
 
-OPTIMIZERS = ("adam", "muon")
+OPTIMIZERS = ("adam", "muon", "sgd")
 
 _ADAM_BESIDE_MUON = 0.25
 _SECONDS_BETWEEN_CHECKPOINTS = 15.0
@@ -39,12 +44,18 @@ class Trained(NamedTuple):
 
 
 def optimizer_named(name: str, weight_decay: float) -> optax.GradientTransformation:
-    """One of `OPTIMIZERS`, without its learning rate. Muon takes the convolutions, and leaves the rest to Adam."""
+    """One of `OPTIMIZERS`, without its learning rate. SGD has a momentum of 0.9.
+
+    Muon takes convolutions and stacks of matrices, and leaves the rest to Adam.
+    """
+    if name == "sgd":
+        return optax.chain(optax.add_decayed_weights(weight_decay), optax.trace(0.9))
     if name == "adam":
         return optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(weight_decay))
 
     def as_matrix(array: Array) -> optax.contrib.MuonDimensionNumbers | None:
-        return optax.contrib.MuonDimensionNumbers((0, 1, 2), 3) if array.ndim == 4 else None
+        inputs = {3: (1,), 4: (0, 1, 2)}.get(array.ndim)
+        return optax.contrib.MuonDimensionNumbers(inputs, array.ndim - 1) if inputs else None
 
     return optax.contrib.muon(
         -1.0,  # undoes the change of sign that a learning rate brings

@@ -67,6 +67,13 @@ def _terms(metric: str, results: dict[str, Any], columns: Columns) -> tuple[np.n
         return subjects, np.abs(true - predicted) <= 1, ones, ones
     if metric == "mae_years":
         return subjects, np.abs(columns["age"].astype(float) - columns["predicted_age"].astype(float)), ones, ones
+    if metric in ("within_5_years", "coverage", "interval_years"):
+        age, years, low, high = (columns[name].astype(float) for name in ("age", "predicted_age", "low", "high"))
+        values = {"within_5_years": abs(years - age) <= 5, "coverage": (low <= age) & (age <= high)}
+        return subjects, values.get(metric, high - low), ones, ones
+    if metric == "sex_accuracy":
+        known = (columns["sex"] != "") & (columns["predicted_sex"] != "")
+        return subjects[known], (columns["sex"] == columns["predicted_sex"])[known], ones[known], ones[known]
     if pairs := results.get("view_pairs", {}).get(probe_set := metric.removeprefix("rank1_")):
         here = columns["probe_set"] == probe_set
         views, view_of, sizes = np.unique(columns["view"][here], return_inverse=True, return_counts=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from gaitjax import runs
 from gaitjax.data.tables import write_table
+from gaitjax.evaluation.summary import IN_YEARS
 from gaitjax.sweep import plan
 from gaitjax.sweep.intervals import Score, half_width
 from gaitjax.sweep.outcomes import Outcome, read_outcome
@@ -62,8 +63,8 @@ def metrics_in(rows: Sequence[Row]) -> list[str]:
 
 
 def is_rate(metric: str) -> bool:
-    """Whether it is a fraction, and not an error in years."""
-    return metric != "mae_years"
+    """Whether it is a fraction, and not a number of years."""
+    return metric not in IN_YEARS
 
 
 def _scored(found: BySeed, metric: str) -> Row:
