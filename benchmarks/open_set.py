@@ -9,6 +9,7 @@ rate is over twice the stated one.
 
 import argparse
 import sys
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -26,12 +27,17 @@ PEOPLE_AND_RATES = (25, 0.05), (10, 0.1)
 
 
 class Scene(NamedTuple):
-    """`views` are "one" for all, probes included; "own", a random one for each person; or "all"."""
+    """`views` are "one" for all, probes included; "own", a random one for each person; "all"; or "two".
+
+    With "two", everyone is enrolled at one camera and two people at a second too, where the probes are. Only those
+    two can be hits. The views are `cameras`, or else each pair in turn.
+    """
 
     name: str
     views: str
     sequences: int
     galleries: int
+    cameras: tuple[str, str] | None = None
 
 
 SCENES = (
@@ -39,6 +45,8 @@ SCENES = (
     Scene("one view, 4 walks each", "one", 4, 55),
     Scene("a view of their own, 2 walks each", "own", 2, 22),
     Scene("11 views, 44 walks each", "all", 4, 4),
+    Scene("090, and 054 for two people, 4 walks a view", "two", 4, 55, ("090", "054")),
+    Scene("one view, and another for two people, 4 walks a view", "two", 4, 110),
 )
 
 
@@ -65,10 +73,18 @@ def trial(
     random, angles = np.random.default_rng(seed), np.unique(views)
     everyone, owners = np.unique(subjects, return_inverse=True)
     seen_from = random.choice(angles, len(everyone))[owners] if scene.views == "own" else angles[seed % len(angles)]
+    if scene.views == "two":
+        pairs = list(permutations(angles, 2))
+        seen_from, second = scene.cameras or pairs[seed % len(pairs)]
     in_view = (views == seen_from) | (scene.views == "all")
-    available = in_view & np.isin(sequences, GALLERY[: scene.sequences])
-    known = np.isin(subjects, random.choice(np.unique(subjects[available]), people, replace=False))
-    search = Search(embeddings[known & available], subjects[known & available], metric)
+    early = np.isin(sequences, GALLERY[: scene.sequences])
+    chosen = random.choice(np.unique(subjects[in_view & early]), people, replace=False)
+    known = expected = np.isin(subjects, chosen)
+    enrolled = known & in_view & early
+    if scene.views == "two":
+        in_view, expected = views == second, np.isin(subjects, chosen[:2])
+        enrolled |= expected & in_view & early
+    search = Search(embeddings[enrolled], subjects[enrolled], metric)
     threshold = search.threshold(rate)
     false_accepts, hits = [], []
     for wanted in PROBES.values():
@@ -76,7 +92,7 @@ def trial(
         distances = search.distances(embeddings[probes])
         accepted, nearest = threshold.accepts(distances), np.array(search.people)[distances.argmin(axis=1)]
         false_accepts.append(accepted[~known[probes]].mean())
-        hits.append((accepted & (nearest == subjects[probes]))[known[probes]].mean())
+        hits.append((accepted & (nearest == subjects[probes]))[expected[probes]].mean())
     return [*false_accepts, *hits, np.nan if threshold.hit_rate is None else threshold.hit_rate]
 
 

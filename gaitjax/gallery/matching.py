@@ -19,6 +19,7 @@ FALSE_ACCEPT_RATE = 0.05
 
 _COHORT = 4
 _FEWEST_PEOPLE = _COHORT + 2  # one to leave out, the nearest, and the cohort
+_NEAR_SHARE = 2  # times the false-accept rate: the share of strangers that the distance alone lets through
 _TRIALS = 400  # walks that are tried as strangers, unless a low rate needs more
 _PROBES_AT_ONCE = 256
 
@@ -65,13 +66,12 @@ class Search:
         as_strangers = as_known.copy()
         as_strangers[rows, owners] = np.inf
 
-        # One person's walks are alike, so together they count once. The stranger to come counts once too, as if
-        # theirs were the lowest ratio of all: hierarchical conformal prediction.
-        weights, ratios = 1 / np.bincount(owners)[owners], _ratios(as_strangers)
-        order, allowed = np.argsort(ratios), false_accept_rate * (len(set(owners)) + 1) - 1
-        ratio = ratios[order][np.searchsorted(np.cumsum(weights[order]), allowed + 1e-9, side="right")]
-        # The ratio alone would give every stranger from an odd view to the one person who was enrolled from it.
-        found = Threshold(float(ratio), float(np.median(as_strangers.min(axis=1))))
+        weights = 1 / np.bincount(owners)[owners]  # one person's walks are alike, so together they count once
+        ratio = _limit(_ratios(as_strangers), weights, false_accept_rate)
+        # At a camera from which only a few were enrolled, those few stand out for every stranger. Only the distance
+        # guards against that, so it must hold about the stated rate by itself.
+        distance = _limit(as_strangers.min(axis=1), weights, min(_NEAR_SHARE * false_accept_rate, 0.5))
+        found = Threshold(ratio, distance)
 
         if not (repeated := np.isfinite(as_known[rows, owners])).any():
             return found
@@ -112,6 +112,15 @@ def people_needed(false_accept_rate: float) -> int:
 def lowest_rate(people: int) -> float | None:
     """The lowest rate, in whole thousandths, that so many people can vouch for."""
     return math.ceil(1000 / (people + 1)) / 1000 if people >= _FEWEST_PEOPLE else None
+
+
+def _limit(values: Float[np.ndarray, " trials"], weights: Float[np.ndarray, " trials"], share: float) -> float:
+    """The value that at most `share` of strangers fall under, given weights that sum to one a person.
+
+    The stranger to come counts once too, as if theirs were the lowest of all: hierarchical conformal prediction.
+    """
+    order, allowed = np.argsort(values), share * (weights.sum() + 1) - 1
+    return float(values[order][np.searchsorted(np.cumsum(weights[order]), allowed + 1e-9, side="right")])
 
 
 def _ratios(distances: Float[np.ndarray, "probes people"]) -> Float[np.ndarray, " probes"]:
