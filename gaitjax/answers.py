@@ -32,7 +32,8 @@ def predicted(answer: Answer) -> str:
     if answer["task"] == "years":
         low, high = answer["age_interval"]
         sex = f", sex {answer['sex']} (score {answer['sex_score']:.2f})" if answer["sex"] else ""
-        return f"age {answer['age_years']:.0f} (from {low:.0f} to {high:.0f}), group {answer['label']}{sex}"
+        interval = f"{100 * answer['age_coverage']:g}% interval {low:.0f} to {high:.0f}"
+        return f"age {answer['age_years']:.0f} ({interval}), group {answer['label']}{sex}"
     return f"{answer['task']} {answer['label']} (score {answer['score']:.2f})"
 
 

@@ -15,7 +15,7 @@ from gaitjax.errors import InputError
 from gaitjax.main import overrides_in
 
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_WALKS = "a video, a folder of its frames or of silhouettes, or a tree of such"
+_WALKS = "a video, a folder of its frames or of silhouettes, a tree of such, or one GEI image"
 _OWN_PARTS = "the run's config file, if it defines parts of its own"
 
 

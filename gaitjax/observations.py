@@ -1,9 +1,9 @@
 """From the paths that a user names to walks that are ready for a model, or the reason that they are not."""
 
-import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from gaitjax import quality
-from gaitjax.data import records
+from gaitjax.data import records, timing
 from gaitjax.data.catalog import Skip, Walk, describe_skipped
 from gaitjax.data.energy import Recipe
 from gaitjax.data.frames import read_gei
@@ -22,13 +22,14 @@ from gaitjax.data.tree import IMAGE_SUFFIXES
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
 from gaitjax.video import find_walks, is_footage
+from gaitjax.video.segmenter import Segmenter
+from gaitjax.video.source import open_source
+from gaitjax.video.writing import retimed_masks, written_walks
 
 logger = logging.getLogger(__name__)
 
 Paths: TypeAlias = str | Path | Iterable[str | Path]
 
-_INDEX = "walks.json"  # which `gaitjax silhouettes` writes beside its folders
-_FRAME_RATES = 5, 1000
 _LEAST_LEVELS = 8
 
 
@@ -41,28 +42,36 @@ class Camera(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """`records` holds the walk and its mirror image, or nothing if it is unusable. `facts` begin its answer."""
+    """`records` holds the walk and its mirror image, or nothing if it is unusable. `facts` begin its answer.
+
+    `footage` is what its times are counted in: a video, or the folder that `gaitjax silhouettes` made of one.
+    """
 
     records: tuple[Record, ...]
     view: str
     facts: dict[str, Any]
+    footage: str | None = None
 
 
 def observe(paths: Paths, recipe: Recipe, size: int, fewest_frames: int, camera: Camera) -> list[Observation]:
-    """Every walk in some videos, folders of footage and folders of silhouettes, in order."""
-    if camera.fps is not None:
-        _check_rate(camera.fps, "--fps")
+    """Every walk in some videos, folders of footage and folders of silhouettes, in order.
+
+    A faulty clip or folder raises InputError if it is the only one. Among several it is one unusable walk.
+    """
+    paths = [paths] if isinstance(paths, str | Path) else list(paths)
+    _check_request(paths, camera)
     found: list[Observation] = []
-    for path in [paths] if isinstance(paths, str | Path) else paths:
-        walks, filmed = _listed(path, colour=recipe.kind == "rgb")
-        if filmed:
-            found += [each for walk in walks for each in _filmed(walk, size, fewest_frames, camera)]
-        elif recipe.needs_frames and any(walk.storage == "gei" for walk in walks):
-            raise InputError(f"{path} holds GEIs, and this model needs frames ({recipe.name}). Give silhouettes.")
-        else:
-            found += _stored(walks, size, fewest_frames, camera.fps)
-    if not found:
-        raise InputError("No walk was given. Name a video, or a folder of silhouettes.")
+    for path in paths:
+        with _fault_noted(Walk("", "", "", str(_absolute(path)), "video"), found, alone=len(paths) == 1):
+            walks, filmed = _listed(path, colour=recipe.kind == "rgb")
+            if filmed:
+                for clip in walks:
+                    with _fault_noted(clip, found, alone=len(paths) == len(walks) == 1):
+                        found += _filmed(clip, size, fewest_frames, camera)
+            elif recipe.needs_frames and any(walk.storage == "gei" for walk in walks):
+                raise InputError(f"{path} holds GEIs, and this model needs frames ({recipe.name}). Give silhouettes.")
+            else:
+                found += _stored(walks, size, fewest_frames, camera.fps)
     return found
 
 
@@ -72,9 +81,39 @@ def rows_of(walks: Sequence[Record], recipe: Recipe) -> tuple[np.ndarray, np.nda
     return samples(walks, frames, recipe), walk_of_each_row(frames, recipe)
 
 
+def _check_request(paths: list[str | Path], camera: Camera) -> None:
+    """A slip in the command is no clip's fault, and is said before any is read."""
+    if not paths:
+        raise InputError("No walk was given. Name a video, or a folder of silhouettes.")
+    for path in paths:
+        if not str(path).strip() or not _absolute(path).exists():
+            raise InputError(f"{str(path)!r} does not exist. Name a video, or a folder of silhouettes.")
+    if camera.fps is not None:
+        timing.check_rate(camera.fps, "--fps")
+    if camera.empty is not None:
+        open_source(camera.empty)
+    if camera.segmenter is not None:
+        Segmenter(camera.segmenter)
+
+
+@contextmanager
+def _fault_noted(source: Walk, found: list[Observation], alone: bool) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, OSError) as error:
+        if alone:
+            raise
+        found.append(_judged(source, None, [], 0, None))
+        found[-1].facts["reason"] = str(error).removeprefix(f"{source.path}: ")
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
 def _listed(path: str | Path, colour: bool) -> tuple[list[Walk], bool]:
     """The walks under a path, and whether they are footage in which the silhouettes have yet to be found."""
-    file = Path(os.path.normpath(Path(path).expanduser().absolute()))
+    file = _absolute(path)
     if not colour and is_footage(path):
         return [Walk("", "", "", str(file), "video")], True
     if not colour and file.is_file() and file.suffix.lower() in IMAGE_SUFFIXES:
@@ -93,52 +132,40 @@ def _check_gei(file: Path) -> None:
     """A GEI is black beside the body, unlike a photograph, and has many greys, unlike one silhouette."""
     beside = read_gei(str(file), 64)[:32, [*range(8, 16), *range(48, 56)]]
     with Image.open(file) as image:
-        few_levels = len(np.unique(image)) < _LEAST_LEVELS
+        few_levels = len(np.unique(np.asarray(image))) < _LEAST_LEVELS
     if few_levels or np.median(beside) > 16:
         raise InputError(f"{file} is one picture, and not a GEI. Give a video, or the folder of a whole walk.")
 
 
-def _filmed(clip: Walk, size: int, fewest_frames: int, camera: Camera) -> Iterator[Observation]:
+def _filmed(clip: Walk, size: int, fewest_frames: int, camera: Camera) -> list[Observation]:
+    """All of a clip's walks or none, since those before a fault may be spoilt by it."""
+    found = []
     for seen in find_walks(clip.path, empty=camera.empty, segmenter=camera.segmenter, fps=camera.fps):
-        _check_rate(seen.fps, f"The frame rate of {clip.path}")
-        record = records.from_masks(seen.masks(), size)
-        found = _judged(clip, record if record.frames else None, [], fewest_frames, seen.fps)
-        found.facts.update(walk=seen.number, start=round(seen.start, 2), end=round(seen.end, 2))
-        yield found
+        record = records.from_masks(retimed_masks(seen, clip.path), size)
+        found.append(_judged(clip, record, [], fewest_frames, seen.fps)._replace(footage=clip.path))
+        found[-1].facts.update(walk=seen.number, start=round(seen.start, 2), end=round(seen.end, 2))
+    return found
 
 
 def _stored(walks: list[Walk], size: int, fewest_frames: int, fps: float | None) -> Iterator[Observation]:
-    for walk, (record, skipped) in zip(walks, prepare_all(walks, size), strict=True):
+    places = [Path(walk.path).resolve() for walk in walks]
+    written = {out: written_walks(out) for out in {place.parent for place in places}}
+    for walk, place, (record, skipped) in zip(walks, places, prepare_all(walks, size), strict=True):
+        if record and record.is_sequence and fps not in (None, timing.FRAME_RATE):
+            record = records.retimed(record, fps / timing.FRAME_RATE)
         # A GEI has no frames to count, and only some frames are kept of a walk in colour.
-        fewest = fewest_frames if record and record.is_sequence else 1
-        yield _judged(walk, record, skipped, fewest, fps or _indexed_rate(Path(walk.path).with_name(_INDEX)))
+        found = _judged(walk, record, skipped, fewest_frames if record and record.is_sequence else 1, fps)
+        if times := written[place.parent].get(place.name):
+            found.facts.update(times, fps=fps or timing.FRAME_RATE)
+        yield found._replace(footage=str(place.parent) if times else None)
 
 
 def _judged(walk: Walk, record: Record | None, skipped: list[Skip], fewest: int, fps: float | None) -> Observation:
-    if record and record.is_sequence and fps not in (None, quality.FRAME_RATE):
-        record = records.retimed(record, fps / quality.FRAME_RATE)
     both = (record, records.mirrored(record)) if record and record.frames else ()
     verdict = quality.assess(both, fewest)
     facts: dict[str, Any] = {"path": walk.path, "walk": None, "start": None, "end": None, "fps": fps}
     facts |= {"frames": record.frames if record else 0, **verdict._asdict(), "skipped": describe_skipped(skipped)}
     return Observation(() if verdict.quality == "unusable" else both, _view_of(walk), facts)
-
-
-def _indexed_rate(index: Path) -> float | None:
-    if not index.is_file():
-        return None
-    try:
-        rate = float(json.loads(index.read_text(encoding="utf-8"))["fps"])
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{index} gives no frame rate. Delete it, or give the rate with --fps.") from None
-    _check_rate(rate, f"The frame rate in {index}")
-    return rate
-
-
-def _check_rate(rate: float, source: str) -> None:
-    least, most = _FRAME_RATES
-    if not least <= rate <= most:
-        raise InputError(f"{source} is {rate:g}. Gait needs from {least} to {most} frames a second.")
 
 
 def _view_of(walk: Walk) -> str:

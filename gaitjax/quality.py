@@ -7,12 +7,10 @@ import numpy as np
 from jaxtyping import Bool
 
 from gaitjax.data.records import Record, unpacked
-
-FRAME_RATE = 25.0
-"""Frames a second of CASIA-B, OU-MVLP and the simulator. Every walk is brought to it before it is measured."""
+from gaitjax.data.timing import FRAME_RATE
 
 ONE_STEP, ONE_CYCLE = 10, 18
-"""The fewest frames in which a quick walker takes a step, and two."""
+"""The fewest frames in which a quick walker takes a step, and two, at the rate to which every walk is brought."""
 
 # A pair holds the limit for a poor walk, then for an unusable one.
 _LEAST_UNBROKEN = 0.8, 0.4  # usable frames that follow another

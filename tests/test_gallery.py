@@ -14,10 +14,13 @@ from scipy.spatial import distance
 from walk_tools import command, filmed, saved
 
 import gaitjax
-from gaitjax.data import simulator
+from gaitjax import answers
+from gaitjax.data import records, simulator
+from gaitjax.data.layouts import survey
 from gaitjax.errors import InputError
 from gaitjax.gallery import store
 from gaitjax.gallery.matching import Search, lowest_rate, people_needed
+from gaitjax.video import find_walks, write_silhouettes
 
 SAMPLE = Path(__file__).with_name("gallery_format_1")
 ENCODER = {"digest": "0", "name": "a test"}
@@ -95,6 +98,25 @@ def test_the_stated_rate_holds_for_a_whole_search(people, takes, rate, cameras):
     assert set(stated) == {None} if takes == 1 else np.mean(stated) == pytest.approx(np.mean(hits), abs=0.05)
 
 
+def test_two_people_at_a_second_camera_do_not_lend_their_names_to_its_strangers():
+    random, false_accepts, hits = np.random.default_rng(0), [], []
+
+    def seen(centres, camera):
+        """The second camera moves everybody, and shows a little less of how they differ."""
+        points = (centres + 0.2 * random.normal(size=centres.shape)) / (1 + 0.15 * camera) + 3 * camera
+        return np.stack([points, points], axis=1).astype(np.float32)
+
+    for _ in range(60):
+        centres, owners = random.normal(size=(125, 12)), np.arange(25).repeat(2)
+        enrolled = np.concatenate([seen(centres[owners], 0), seen(centres[owners[:4]], 1)])
+        search = Search(enrolled, [*owners, *owners[:4]], "euclidean")
+        accepted = search.threshold(0.05).accepts(search.distances(seen(centres, 1)))
+        false_accepts.append(accepted[25:].mean())
+        hits.append(accepted[:2].mean())
+    assert np.mean(false_accepts) < 0.05
+    assert np.mean(hits) > 0.9
+
+
 def test_many_walks_of_few_people_are_too_little_to_calibrate():
     embeddings = np.random.default_rng(0).normal(size=(900, 2, 4)).astype(np.float32)
     assert Search(embeddings, np.arange(900) % 18, "euclidean").threshold(0.05) is None
@@ -137,13 +159,68 @@ def test_a_video_and_its_silhouettes_get_the_same_answer(gallery, tmp_path):
     assert command("silhouettes", video, tmp_path / "out", "--fps=30")[0] == 0
     [direct], [stored] = gaitjax.identify(gallery, video.parent, fps=30), gaitjax.identify(gallery, tmp_path / "out")
     assert (direct["path"], direct["walk"], direct["candidates"][0]["name"]) == (str(video), 1, "p3")
-    assert (stored["fps"], stored["candidates"], stored["cadence"]) == (30, direct["candidates"], direct["cadence"])
+    assert (direct["fps"], stored["fps"]) == (30, 25)
+    assert stored | {"path": str(video), "fps": 30} == direct
 
 
-def test_a_video_of_two_walkers_is_not_enrolled_as_one_person(tmp_path):
-    with pytest.raises(InputError, match="two walkers at once"):
-        gaitjax.enroll(tmp_path / "gallery", "ann", filmed(tmp_path / "two.mkv", walk(0), walk(1)))
-    assert not (tmp_path / "gallery").exists()
+@pytest.mark.parametrize("fps", [15, 30])
+def test_training_reads_written_silhouettes_at_the_tempo_of_use(fps, tmp_path):
+    video = filmed(tmp_path / "door.mkv", walk(3, 1))
+    [seen], [written] = find_walks(video, fps=fps), write_silhouettes(video, tmp_path / "out", fps=fps)
+    assert written["frames"] == pytest.approx(25 * (seen.end - seen.start), abs=1)
+    trained_on, _ = records.prepare(survey(tmp_path / "out").walks[0], 64)
+    np.testing.assert_equal(trained_on, records.retimed(records.from_masks(seen.masks(), 64), fps / 25))
+
+
+def test_two_walkers_are_not_enrolled_as_one_person_from_a_video_or_its_silhouettes(tmp_path):
+    video, out, new = filmed(tmp_path / "two.mkv", walk(0), walk(1)), tmp_path / "out", tmp_path / "gallery"
+    write_silhouettes(video, out)
+    for paths in video, out, [out / "walk-001", out / "walk-002"]:
+        with pytest.raises(InputError, match="two walkers at once"):
+            gaitjax.enroll(new, "ann", paths)
+    assert not new.exists()
+    # The same times in another video are no overlap.
+    other = shutil.copytree(out, tmp_path / "other")
+    found = gaitjax.enroll(new, "ann", [out / "walk-001", other / "walk-002"])
+    assert [(answer["walk"], answer["status"]) for answer in found] == [(1, "enrolled"), (2, "enrolled")]
+    (out / "walks.json").write_text("[]")
+    with pytest.raises(InputError, match=r"walks\.json is damaged"):
+        gaitjax.enroll(new, "ann", out)
+
+
+def test_a_faulty_clip_among_several_spoils_only_its_own_answer(gallery, tmp_path):
+    (clips := tmp_path / "clips").mkdir()
+    empty, good = filmed(clips / "a.mkv", np.zeros_like(walk(0))), filmed(clips / "b.mkv", walk(3, 1))
+    (broken := clips / "c.mp4").write_text("not a video")
+    status, printed, notes = command("identify", gallery, clips, "--json")
+    first, second, third = json.loads(printed)
+    assert (status, first["status"], second["candidates"][0]["name"]) == (1, "unusable", "p3")
+    assert (third["path"], "not a video" in third["reason"], third.keys()) == (str(broken), True, second.keys())
+    assert f"Could not use {empty}: the scene is empty" in notes
+    assert command("identify", gallery, broken)[:2] == (2, "")
+    for slip in tmp_path / "typo.mp4", "--empty=typo.mp4", "--segmenter=typo.onnx":
+        status, printed, notes = command("identify", gallery, good, broken, slip)
+        assert (status, printed, "typo" in notes) == (2, "", True)
+
+    (nothing := tmp_path / "nothing").mkdir()
+    assert "nobody was enrolled" in command("enroll", tmp_path / "new", "ann", broken, nothing)[2]
+    assert command("enroll", tmp_path / "new", "ann", broken, nothing, good)[0] == 1
+    assert gaitjax.enrolled(tmp_path / "new") == [{"name": "ann", "walks": 1}]
+
+
+def test_a_name_may_hold_joiners_but_not_only_those(walks, tmp_path):
+    names = ["\u0639\u0644\u06cc\u200c\u0631\u0636\u0627", "\u0d30\u0d3e\u0d2e\u0d28\u0d4d\u200d"]
+    for person, name in enumerate(names):
+        gaitjax.enroll(tmp_path, name, walks / f"p{person}/take0")
+    assert [person["name"] for person in gaitjax.enrolled(tmp_path)] == names
+    for name in "\u200c", "\u200d ann", "ann\u202e":
+        with pytest.raises(InputError, match="cannot be a name"):
+            gaitjax.enroll(tmp_path, name, walks / "p2/take0")
+
+
+def test_an_age_interval_is_printed_with_its_level():
+    answer = {"task": "years", "label": "30-34", "age_years": 30.2, "age_interval": [20, 40], "age_coverage": 0.9}
+    assert answers.predicted(answer | {"sex": None}) == "age 30 (90% interval 20 to 40), group 30-34"
 
 
 def test_an_unusable_walk_gets_a_reason_and_a_status(gallery, walks, tmp_path):

@@ -31,7 +31,7 @@ def verdict(masks):
 @pytest.mark.parametrize(("fps", "seconds"), [(25, 0.8), (25, 1.6), (30, 1.25), (60, 1.1), (12, 1.0)])
 def test_cadence_is_found_at_any_frame_rate_and_pace(fps, seconds, tmp_path):
     folder = saved(tmp_path / "walk", scissors(round(2.5 * seconds * fps), seconds * fps))
-    [(_, _, found)] = observe(folder, Recipe(), 64, ONE_CYCLE, Camera(fps=fps))
+    found = observe(folder, Recipe(), 64, ONE_CYCLE, Camera(fps=fps))[0].facts
     measured = found["cycle_seconds"], found["cadence"], found["cycles"]
     assert (found["quality"], measured) == ("good", pytest.approx((seconds, 120 / seconds, 2.5), rel=0.05))
 

@@ -13,6 +13,7 @@ import numpy as np
 from gaitjax import images
 from gaitjax.data import frames
 from gaitjax.data.catalog import COLOUR, Reason, Skip, Walk
+from gaitjax.data.timing import nearest_frames
 from gaitjax.errors import InputError
 from gaitjax.images import alignment
 from gaitjax.images.bits import FRAMES_PER_WORD
@@ -89,7 +90,7 @@ def retimed(record: Record, step: float) -> Record:
     """The nearest frame to every `step` frames: what a camera of another frame rate would have given."""
     shown, valid = unpacked(record.pixels), unpacked(record.valid)
     first, last = np.flatnonzero(valid)[[0, -1]]
-    chosen = first + (np.arange(0, last - first + 0.5, step) + 0.5).astype(int)
+    chosen = first + nearest_frames(last - first + 1, step)
     return _with_period(_packed(shown[chosen]), _packed(valid[chosen]))
 
 

@@ -18,6 +18,7 @@ from gaitjax.observations import Camera, Observation, Paths, observe
 logger = logging.getLogger(__name__)
 
 _LONGEST_OVERLAP = 0.5  # seconds; one person's walks may share a moment at a turn
+_JOINERS = "\u200c\u200d"  # not printable, but part of the spelling in Persian and in Indic scripts
 
 
 def enroll(
@@ -36,13 +37,15 @@ def enroll(
     Each walk's `status` is "enrolled", "known" if it was there already, or "unusable", with a `reason`.
     `run` is an identity run; without one, energy images are matched as they are.
     """
-    if not name or name != name.strip() or not name.isprintable():
+    visible = "".join(letter for letter in name if letter not in _JOINERS)
+    if not visible or visible != visible.strip() or not visible.isprintable():
         raise InputError(f"{name!r} cannot be a name. Give printable text with no space at either end.")
     encoder = open_encoder(run, config_file)
     store.check_room(gallery, encoder.identity)
     walks = observe(paths, encoder.recipe, encoder.size, quality.ONE_CYCLE, Camera(empty, segmenter, fps))
     if not (usable := [walk for walk in walks if walk.records]):
-        reasons = (" ".join([f"{each['path']}: {each['reason']}", *each["skipped"]]) for *_, each in walks[:3])
+        facts = [walk.facts for walk in walks[:3]]
+        reasons = (" ".join([f"{each['path']}: {each['reason']}", *each["skipped"]]) for each in facts)
         raise InputError("\n".join(["No walk is usable, so nobody was enrolled.", *reasons]))
     _refuse_company(usable)
     embeddings = encoder.embed([walk.records for walk in usable])
@@ -111,13 +114,19 @@ def _only_ranking(people: int, rate: float) -> str:
 
 
 def _refuse_company(walks: list[Observation]) -> None:
-    filmed = [walk.facts for walk in walks if walk.facts["walk"] is not None]
-    for one, other in combinations(filmed, 2):
-        start, end = max(one["start"], other["start"]), min(one["end"], other["end"])
-        if one["path"] == other["path"] and one["walk"] != other["walk"] and end - start > _LONGEST_OVERLAP:
+    for one, other in combinations([walk for walk in walks if walk.footage], 2):
+        if one.footage != other.footage or one.facts["walk"] == other.facts["walk"]:
+            continue
+        start, end = max(one.facts["start"], other.facts["start"]), min(one.facts["end"], other.facts["end"])
+        if end - start > _LONGEST_OVERLAP:
+            remedy = (
+                "Run `gaitjax silhouettes` on it, and enrol"
+                if one.facts["path"] == other.facts["path"]
+                else f"They are {one.facts['path']} and {other.facts['path']}. See the contact sheet, and enrol"
+            )
             raise InputError(
-                f"{one['path']} shows two walkers at once, from {start:.1f} s. Run `gaitjax silhouettes` on it, and "
-                "enrol the folders of the one that you mean."
+                f"{one.footage} shows two walkers at once, from {start:.1f} s. {remedy} only the folders of the one "
+                "that you mean."
             )
 
 
