@@ -5,8 +5,8 @@
 People 001-074 train and 075-124 are matched across views. The finished run serves `gaitjax enroll --run`.
 The full size is for an accelerator.
 
-    :hour   trains within an hour on two cores
-    :cpu    trains within a quarter of that
+    :hour   four networks, within an hour on two cores
+    :cpu    one network, in about eight minutes
     :quick  a small network on few people
 """
 
@@ -19,11 +19,11 @@ from gaitjax.config import Ablations
 def get_config(size: str = "") -> ConfigDict:
     config, network = recipes.identity("casia_b_identity", size, builds=5)
     if size == "cpu":
-        network.steps = 6000
+        network.steps = 4000
     elif size == "hour":
-        network.steps = 20_000
+        network.update(steps=5000, members=4)
     elif not size:
-        network.update(steps=60_000, walks=8)
+        network.update(steps=15_000, walks=8, members=4)
         network.model.update(frames=28, frame_channels=128, frame_layers=1, channels=192)
     if size != "quick":
         config.demonstration = {"encoder": {"network": {"steps": 400}}}

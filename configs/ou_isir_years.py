@@ -27,4 +27,4 @@ def get_config(size: str = "") -> ConfigDict:
 
 
 def get_ablations(config: ConfigDict) -> Ablations:
-    return {"images": {kind: {"images.kind": kind, "images.moments": False} for kind in ("gei", "clips")}}
+    return {"images": {kind: {"images.kind": kind} for kind in ("gei", "clips")}}

@@ -17,7 +17,7 @@ from gaitjax.config import Ablations
 
 def get_config(size: str = "") -> ConfigDict:
     config, network = recipes.years("oulp_age", size)
-    config.images.update(kind="gei", moments=False)
+    config.images.kind = "gei"
     if size == "quick":
         return config
     config.protocol.validation_share = 0.1

@@ -18,7 +18,7 @@ from gaitjax import parts, runs, trials
 from gaitjax.data.tables import write_skipped, write_table
 from gaitjax.evaluation import protocols, report, strip
 from gaitjax.study import Study, load_study
-from gaitjax.system import System, build_system, check_backbones, matches_a_gallery, substitutes
+from gaitjax.system import System, build_system, check_backbones, matches_a_gallery, stated_coverage, substitutes
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,6 @@ SIMULATED = "SIMULATED walkers: these figures show that the code works, not how 
 LEAKED = "INVALID: each walk's true class was written into its image. These figures measure that leak alone."
 SHUFFLED = "SHUFFLED labels: these figures should equal chance."
 SEEN = "SPLIT BY {unit}: the test people's other {units} were trained on. These figures do not measure unseen people."
-_USUAL_COVERAGE = 0.9
 
 
 def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]:
@@ -52,8 +51,7 @@ def run(config: ConfigDict, workdir: str | Path | None = None) -> dict[str, Any]
         if matches_a_gallery(config):
             outcome = trials.identify(system, study, study.inputs(), folder, config.seed, config.protocol.gallery)
         elif config.task.name == "years":
-            coverage = config.heads[config.heads.order[0]].get("coverage", _USUAL_COVERAGE)
-            outcome = trials.estimate_years(system, study, study.inputs(), folder, config.seed, coverage)
+            outcome = trials.estimate_years(system, study, study.inputs(), folder, config.seed, stated_coverage(config))
         elif config.get("leak"):
             outcome = _with_and_without_leak(system, study, folder, config.seed)
         else:

@@ -41,7 +41,7 @@ def export(
     models = trained.models_for(view or "")
     exported = _exported(trained, models)
     [rows], [output] = exported.in_avals, exported.out_avals
-    meaning = _OUTPUTS["years" if trained.settings.task.name == "years" else "scores" if trained.classes else "gallery"]
+    kind = "years" if trained.settings.task.name == "years" else "scores" if trained.classes else "gallery"
     description = {
         "format": FORMAT,
         "name": trained.settings.name,
@@ -51,8 +51,8 @@ def export(
         "input": _typed(rows)
         | {"meaning": trained.recipe.name, "rows": trained.recipe.unit}
         | {"aligned_size": trained.settings.data.size, "images": trained.recipe._asdict()},
-        "output": _typed(output) | {"meaning": meaning},
-        "classes": trained.classes,
+        "output": _typed(output) | {"meaning": _OUTPUTS[kind]},
+        "classes": trained.classes if kind == "scores" else [],
         "metric": None if trained.classes else trained.metric,
         "platforms": list(exported.platforms),
         "versions": {"gaitjax": gaitjax.__version__, "jax": jax.__version__},

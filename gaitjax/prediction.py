@@ -11,6 +11,7 @@ from gaitjax.evaluation.pooling import pooled
 from gaitjax.evaluation.tasks import group_age, group_of, sex_of
 from gaitjax.observations import Camera, Paths, observe, rows_of
 from gaitjax.stages.age_and_sex import AgeAndSex
+from gaitjax.system import stated_coverage
 from gaitjax.trained import Trained, open_run
 
 
@@ -56,7 +57,11 @@ def fields_of(output: np.ndarray, trained: Trained) -> dict[str, Any]:
         found = AgeAndSex(*output.tolist())
         sex = str(sex_of(found.female)) or None
         fields: dict[str, Any] = {"label": trained.classes[group_of(found.years)], "age_years": found.years}
-        fields |= {"age_interval": [found.low, found.high], "sex": sex}
+        fields |= {
+            "age_interval": [found.low, found.high],
+            "age_coverage": stated_coverage(trained.settings),
+            "sex": sex,
+        }
         return fields | {"sex_score": max(found.female, 1 - found.female) if sex else None}
     scores = np.nan_to_num(output)
     best, classes = int(scores.argmax()), trained.classes

@@ -65,7 +65,7 @@ def identity(name: str, size: str, **settings: Any) -> tuple[ConfigDict, ConfigD
     check_size(size, "hour", "cpu", "quick")
     config = base(name, task="identity")
     config.data.min_frames = 1  # published figures count every walk
-    config.images.update(kind="clips", frames=96, width=44)
+    config.images.update(kind="clips", frames=96, width=44, moments=False)
     config.protocol.update(test_share=0.4, validation_share=0.0)
     own = {"model": part(models.strip_net), "augmentation": part(images.disturb), "mirror": True}
     network = part(stages.embedding, **own | settings)
@@ -84,8 +84,8 @@ def years(name: str, size: str) -> tuple[ConfigDict, ConfigDict]:
     """A config for age in years and sex, and its head: the strip network."""
     check_size(size, "cpu", "quick")
     config = base(name, task="years")
-    config.images.update(kind="clips", frames=64, width=44)
-    network = part(stages.age_and_sex, model=part(models.strip_net, windows=4), augmentation=part(images.disturb))
+    config.images.update(kind="clips", frames=64, width=44, moments=False)
+    network = part(stages.age_and_sex, model=part(models.strip_net), augmentation=part(images.disturb))
     config.heads = side_by_side(network=network)
     config.simulated.update(people=4000, views=("090",), sequences=("nm-01",))
     config.protocol.update(test_share=0.3, validation_share=0.2)

@@ -52,7 +52,8 @@ class Study(NamedTuple):
     def digest(self) -> str:
         """Changes whenever a source file, a label or the division of people does."""
         divided = [[rows.tolist() for rows in split[2:]] for split in self.splits]
-        facts = json.dumps([self.prepared.digest, self.records, self.task.y.tolist(), divided])
+        exact = [] if self.task.female is None else [np.asarray(self.task.ages).tolist(), self.task.female.tolist()]
+        facts = json.dumps([self.prepared.digest, self.records, self.task.y.tolist(), divided, *exact])
         return hashlib.blake2b(facts.encode(), digest_size=8).hexdigest()
 
     def describe(self) -> dict[str, Any]:

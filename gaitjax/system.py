@@ -12,6 +12,7 @@ from gaitjax.errors import InputError
 from gaitjax.stage import Inputs, Stage, State, chain
 
 _WORTH_CACHING = (stages.network,)
+_USUAL_COVERAGE = 0.9
 
 
 class System(NamedTuple):
@@ -45,6 +46,12 @@ class System(NamedTuple):
 def matches_a_gallery(config: ConfigDict) -> bool:
     """Whether new people are enrolled and matched. Under a split by walk or frame, people are ordinary classes."""
     return config.task.name == "identity" and config.protocol.split == "person"
+
+
+def stated_coverage(config: ConfigDict) -> float:
+    """The share of ages that the first head's interval is meant to hold."""
+    within = parts.in_use(config.heads[config.heads.order[0]])
+    return next((spec.coverage for spec in within if "coverage" in spec), _USUAL_COVERAGE)
 
 
 def build_system(config: ConfigDict) -> System:

@@ -141,15 +141,31 @@ def test_gaitbase_has_the_layers_of_its_description():
     assert sum(sizes) == 9 * 64 + sum(9 * a * b + 9 * b * b + a * b * (a != b) for a, b in blocks) + 16 * 512 * 256
 
 
+def test_gaitbase_trains_on_different_frames_from_all_over_a_clip():
+    trunk, [clip] = models.gaitbase(widths=(4, 4, 4, 4), strips=2, frames=30)((3, 16, 12), nnx.Rngs(0)), noise(1, 3)
+    times = {frame.tobytes(): time for time, frame in enumerate(unpacked(clip))}
+    drawn = [
+        times[frame.tobytes()] for frame in unpacked(np.asarray(trunk.excerpt(jax.random.key(0), clip))[None])[:30]
+    ]
+    assert len(set(drawn)) == 30 and np.ptp(drawn) > 64
+
+
 def test_a_trained_gaitbase_treats_each_walk_alone_with_the_statistics_of_its_training_walks():
     model = models.gaitbase(widths=(4, 4, 4, 4), strips=2, width=4, frames=8, every=4)
     stage, train = stages.embedding(model=model, steps=2, people=4, walks=2, optimizer="sgd"), people(4, 2)
     state = stage.fit(jax.random.key(0), train, train.take(slice(0)))
     # Half the pixels of noise are set, so that the first layer's mean is half its kernel's sum, less the padding.
-    stem = state["trunk"]["stem"]
+    stem = state["members"]["1"]["trunk"]["stem"]
     inside = np.outer([15 / 16, 1, 15 / 16], [11 / 12, 1, 11 / 12])
     np.testing.assert_allclose(stem["norm"]["mean"], np.tensordot(inside, stem["kernel"][:, :, 0]) / 2, atol=0.02)
     np.testing.assert_allclose(stage.apply(state, train.x)[5:6], stage.apply(state, train.x[5:6]), atol=1e-5)
+
+
+def test_members_are_different_networks_whose_strips_are_joined():
+    stage, train = stages.embedding(model=models.strip_net(**TINY), steps=1, people=2, walks=2, members=2), people(3, 2)
+    parts = stage.apply(stage.fit(jax.random.key(0), train, train.take(slice(0))), train.x)
+    assert parts.shape == (6, 4, 4) and np.abs(parts[:, :2] - parts[:, 2:]).max() > 0.5
+    np.testing.assert_allclose(np.linalg.norm(parts, axis=2), 1, atol=1e-5)
 
 
 def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatch):
@@ -160,7 +176,7 @@ def test_an_interrupted_training_ends_with_the_same_weights(tmp_path, monkeypatc
     for _ in range(2):  # the second finds the checkpoint that the first left after 51 steps
         with journal.opened(tmp_path):
             states.append(stage.fit(jax.random.key(0), train, train.take(slice(0))))
-        assert [path.name for path in tmp_path.iterdir()] == ["epoch_000001"]
+        assert [path.name for path in (tmp_path / "members" / "1").iterdir()] == ["epoch_000001"]
     jax.tree.map(np.testing.assert_array_equal, *states)
     np.testing.assert_allclose(stage.apply(states[0], train.x), stage.apply(states[0], train.x[..., ::-1]), atol=1e-5)
     with pytest.raises(InputError, match="trained on inputs of shape"):
@@ -251,6 +267,9 @@ def test_ready_made_geis_with_no_sex_column_give_years_alone(tmp_path):
     overrides["protocol.validation_share"] = 0.5
     results = experiment.run(config.load("ou_isir_years:quick", overrides), tmp_path / "run")
     assert "sex_accuracy" not in results["metrics"] and results["by_sex"] == {} and "GEI" in results["data"]["image"]
+    labels.write_text(labels.read_text().replace("\n", ",F\n").replace("age,F", "age,sex"))
+    with pytest.raises(InputError, match="workdir"):  # the same age groups, and yet other labels
+        experiment.run(config.load("ou_isir_years:quick", overrides), tmp_path / "run")
     [answer] = gaitjax.predict(tmp_path / "run", [data / "GEI" / "00000001.png"])
     assert answer["sex"] is None and answer["age_years"] > 0
     Image.fromarray(simulator.walk(0, 0)[0]).save(tmp_path / "silhouette.png")

@@ -10,7 +10,7 @@ from flax import nnx
 from jaxtyping import Array, UInt
 
 from gaitjax.errors import InputError
-from gaitjax.images.bits import FRAMES_PER_WORD
+from gaitjax.images.bits import FRAMES_PER_WORD, pack
 from gaitjax.models.classifiers import check_widths
 from gaitjax.models.convolution import convolve
 from gaitjax.models.trunk import Parts, PerStrip, Trunk, TrunkModel, check_fit
@@ -22,7 +22,7 @@ _STRIDES = (1, 2, 2, 1)
 def gaitbase(
     *, widths: Sequence[int] = (64, 128, 256, 512), strips: int = 16, width: int = 256, frames: int = 30, every: int = 1
 ) -> TrunkModel:
-    """It trains on `frames` spread over 32 consecutive ones, and afterwards takes one in `every` of a whole clip."""
+    """It trains on `frames` drawn at random from a clip, and afterwards takes one in `every` of them all."""
     check_widths(widths=widths, strips=[strips], width=[width], frames=[frames], every=[every])
     if len(widths) != len(_STRIDES) or max(frames, every) > FRAMES_PER_WORD:
         raise InputError(f"GaitBase takes {len(_STRIDES)} widths, and frames and every go up to {FRAMES_PER_WORD}.")
@@ -64,6 +64,10 @@ class _GaitBase(Trunk):
         self.strips = PerStrip(strips, widths[-1], width, rngs)
         self.frames, self.every, self.output_shape = frames, every, (strips, width)
 
+    def excerpt(self, key: Array, clip: UInt[Array, "words height width"]) -> UInt[Array, "height width"]:
+        times = jax.random.permutation(key, len(clip) * FRAMES_PER_WORD)[: self.frames].astype(jnp.uint32)
+        return pack(clip[times // FRAMES_PER_WORD] >> times[:, None, None] % FRAMES_PER_WORD & 1)[0]
+
     def __call__(self, x: UInt[Array, "batch words height width"], *, training: bool) -> Parts:
         def maps(frames: Array) -> Images:
             y = jax.nn.relu(self.stem((frames & 1).astype(jnp.float32)[..., None], training))
@@ -72,7 +76,7 @@ class _GaitBase(Trunk):
             return y
 
         if training:
-            bits = np.arange(self.frames, dtype=np.uint32) * FRAMES_PER_WORD // self.frames
+            bits = np.arange(self.frames, dtype=np.uint32)
             found = maps((x >> bits[:, None, None]).reshape(-1, *x.shape[2:]))
             return self.strips(found.reshape(len(x), -1, *found.shape[1:]).max(axis=1))
 

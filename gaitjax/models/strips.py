@@ -30,7 +30,7 @@ def strip_net(
     channels: int = 96,
     strips: int = 16,
     width: int = 128,
-    windows: int = 8,
+    windows: int = 4,
 ) -> TrunkModel:
     """Patches of `frames` pairs of frames from one cycle, their maximum over time, and a few layers on that.
 
@@ -62,6 +62,10 @@ class _Frames(nnx.Module):
         self.layers = nnx.List([_Layer(3, channels, channels, rngs) for _ in range(layers)])
 
     def __call__(self, patches: UInt32[Array, "batch rows columns pixels"]) -> Images:
+        graph, weights = nnx.split(self)
+        return in_chunks(lambda weights, x: nnx.merge(graph, weights)._of_chunk(x), weights, patches, _CELLS_IN_CACHE)
+
+    def _of_chunk(self, patches: UInt32[Array, "batch rows columns pixels"]) -> Images:
         times = ((np.arange(self.frames) + 0.5) * _SPAN / self.frames).astype(np.uint32)
         shifts = np.repeat(times[:, None] + np.array([0, _LATER], np.uint32), _PATCH**2, axis=1)
         bits = jnp.tile(patches, 2)[:, None] >> shifts[:, None, None] & 1
@@ -105,11 +109,7 @@ class _StripNet(Trunk):
         return parts.reshape(len(x), -1, *parts.shape[1:]).mean(axis=1)
 
     def _of_cycle(self, x: UInt[Array, "batch height width"]) -> Parts:
-        graph, weights = nnx.split(self)
-        maps = in_chunks(lambda weights, x: nnx.merge(graph, weights)._maps(x), weights, _patches(x), _CELLS_IN_CACHE)
-        return unit_length(self.strips(maps))
-
-    def _maps(self, patches: UInt[Array, "batch rows columns pixels"]) -> Images:
+        patches = _patches(x)
         if self.frames is None:
             shape = patches / np.float32(255)
             motion = shape * (1 - shape)
@@ -118,7 +118,7 @@ class _StripNet(Trunk):
         x = jax.nn.relu(self.energies(jnp.concatenate([shape - 0.5, 2 * jnp.sqrt(motion) - 0.3], axis=3)))
         x = self.join(x if self.frames is None else jnp.concatenate([self.frames(patches), x], axis=3))
         x += self.within(jax.nn.relu(self.around(jax.nn.relu(x))))
-        return jax.nn.relu(self.widen(jax.nn.relu(x)))
+        return unit_length(self.strips(jax.nn.relu(self.widen(jax.nn.relu(x)))))
 
 
 def _patches(x: UInt[Array, "batch height width"]) -> UInt[Array, "batch rows columns pixels"]:

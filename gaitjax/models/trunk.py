@@ -6,9 +6,10 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, UInt
+from jaxtyping import Array, Float, UInt, UInt32
 
 from gaitjax.errors import InputError
+from gaitjax.images.bits import FRAMES_PER_WORD, window
 
 Parts: TypeAlias = Float[Array, "batch strips width"]
 
@@ -20,6 +21,10 @@ class Trunk(nnx.Module):
     """Takes clips (batch, words, height, width) or, if it can, 8-bit GEIs. In training a clip is one word."""
 
     output_shape: tuple[int, int]
+
+    def excerpt(self, key: Array, clip: UInt32[Array, "words height width"]) -> UInt32[Array, "height width"]:
+        """The 32 frames of a clip to train on: consecutive ones, from anywhere."""
+        return window(clip, jax.random.randint(key, (), 0, FRAMES_PER_WORD * (len(clip) - 1) + 1))
 
     def __call__(self, x: UInt[Array, "batch ..."], *, training: bool) -> Parts:
         raise NotImplementedError

@@ -13,11 +13,10 @@ from jaxtyping import Array, Float
 
 from gaitjax import images, journal
 from gaitjax.errors import InputError
-from gaitjax.images.bits import FRAMES_PER_WORD, window
 from gaitjax.images.builds import rebuilt
 from gaitjax.models import sharding
 from gaitjax.models.functional import Weights, weights_of, with_weights
-from gaitjax.models.trunk import Parts, TrunkModel
+from gaitjax.models.trunk import Parts, Trunk, TrunkModel
 from gaitjax.stage import State
 from gaitjax.stages.batches import in_batches
 from gaitjax.stages.checks import check_choice, check_positive
@@ -69,23 +68,24 @@ def learner(
         readout = jax.nn.initializers.lecun_normal()(rngs.params(), (math.prod(trunk.output_shape), outputs))
         return {"trunk": weights_of(trunk), "readout": readout}
 
-    def varied(key: Array, walk: Array, build: Array) -> Array:
-        """32 frames from anywhere in a clip, or a GEI, augmented."""
+    def varied(trunk: Trunk, key: Array, walk: Array, build: Array) -> Array:
+        """32 frames of a clip, or a GEI, augmented."""
         start_key, key = jax.random.split(key)
-        start = jax.random.randint(start_key, (), 0, FRAMES_PER_WORD * (len(walk) - 1) + 1)
-        image = rebuilt(walk if walk.ndim == 2 else window(walk, start), build)
+        image = rebuilt(walk if walk.ndim == 2 else trunk.excerpt(start_key, walk), build)
         image = augmentation(key, image) if augmentation else image
         return image if walk.ndim == 2 else image[None]
 
+    def in_training(trunk: Trunk, key: Array, x: Array, labels: Labels) -> Parts:
+        return trunk(jax.vmap(partial(varied, trunk))(jax.random.split(key, len(x)), x, labels[-1]), training=True)
+
     def loss(weights: Weights, key: Array, batch: tuple[Array, Labels]) -> Array:
         x, labels = batch
-        shown = jax.vmap(varied)(jax.random.split(key, len(x)), x, labels[-1])
-        return objective(trunk_of(weights["trunk"], x)(shown, training=True), weights["readout"], labels)
+        return objective(in_training(trunk_of(weights["trunk"], x), key, x, labels), weights["readout"], labels)
 
     @jax.jit
-    def with_statistics_of(weights: Weights, x: Array) -> Weights:
+    def with_statistics_of(weights: Weights, key: Array, x: Array, labels: Labels) -> Weights:
         trunk = trunk_of(weights, x)
-        trunk(x[:, :1] if x.ndim == 4 else x, training=True)
+        in_training(trunk, key, x, labels)
         return weights_of(trunk)
 
     @jax.jit
@@ -123,8 +123,10 @@ def learner(
         if nnx.state(nnx.eval_shape(lambda: model(x.shape[1:], nnx.Rngs(0))), nnx.BatchStat):
             # Measuring batch normalisation's statistics once, with the final weights, keeps them out of the loop.
             with jax.set_mesh(mesh):
-                batches = (batch_of(drawn)[0] for drawn in rows_of(steps, _STATISTICS_BATCHES))
-                measured = [jax.device_get(with_statistics_of(weights["trunk"], batch)) for batch in batches]
+                measured = [
+                    jax.device_get(with_statistics_of(weights["trunk"], jax.random.fold_in(start_key, at), *batch))
+                    for at, batch in enumerate(map(batch_of, rows_of(steps, _STATISTICS_BATCHES)))
+                ]
             weights["trunk"] = jax.tree.map(lambda *arrays: np.mean(arrays, axis=0), *measured)
         return weights | {"shape": np.array(x.shape[1:])}
 
