@@ -19,7 +19,7 @@ from gaitjax.config import Ablations
 def get_config(size: str = "") -> ConfigDict:
     # Thousands of real people leave no need for invented builds, and need less weight decay.
     config, network = recipes.identity("ou_mvlp_identity", size, weight_decay=0.1)
-    config.images.frames = 32  # a walk is long enough for one cycle, and all 267,000 then take 3 GB
+    config.images.frames = 64  # about a whole walk; all 267,000 then take 6 GB
     config.simulated.update(views=("030", "060", "090", "240"), sequences=("nm-01", "nm-02"))
     if size == "cpu":
         config.data.people, network.steps = 1000, 6000

@@ -42,12 +42,13 @@ def predict(
     answers = [walk.facts | blank for walk in walks]
 
     sides, views = 2 if mirror and not _tells_left_from_right(trained) else 1, [view or walk.view for walk in walks]
-    for seen_from, models in {each: trained.models_for(each) for each in dict.fromkeys(views)}.items():
-        if chosen := [at for at, walk in enumerate(walks) if walk.records and views[at] == seen_from]:
-            x, owners = rows_of([record for at in chosen for record in walks[at].records[:sides]], trained.recipe)
-            outputs = np.mean([pooled(trained.function(model)(x), owners // sides) for model in models], axis=0)
-            for at, output in zip(chosen, outputs, strict=True):
-                answers[at] |= fields_of(output, trained)
+    usable = [at for at, walk in enumerate(walks) if walk.records]
+    for seen_from, models in {each: trained.models_for(each) for each in {views[at] for at in usable}}.items():
+        chosen = [at for at in usable if views[at] == seen_from]
+        x, owners = rows_of([record for at in chosen for record in walks[at].records[:sides]], trained.recipe)
+        outputs = np.mean([pooled(trained.function(model)(x), owners // sides) for model in models], axis=0)
+        for at, output in zip(chosen, outputs, strict=True):
+            answers[at] |= fields_of(output, trained)
     return answers
 
 
