@@ -173,4 +173,4 @@ def test_bad_input_and_a_diverging_loss_are_errors():
     with pytest.raises(InputError, match="learning_rate"):
         fit(stages.network(model=models.perceptron(), learning_rate=1e30), good)
     with pytest.raises(InputError, match="cosine"):
-        stages.network(model=models.perceptron(), schedule="linear")
+        stages.network(model=models.perceptron(), schedule="sawtooth")
