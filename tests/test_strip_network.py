@@ -26,7 +26,8 @@ from gaitjax.images.builds import BUILDS, rebuilt
 from gaitjax.models.convolution import plain_forms
 from gaitjax.stage import Examples
 from gaitjax.stages import training
-from gaitjax.stages.age_and_sex import conformal_quantile, quantiles
+from gaitjax.stages.age_and_sex import quantiles
+from gaitjax.stages.conformal import conformal_quantile
 from gaitjax.stages.embedding import balanced_draw, contrastive, triplet
 
 TINY = {"frames": 2, "frame_channels": 8, "channels": 8, "strips": 2, "width": 4, "windows": 2}

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import by_distance
+from gaitjax.stages.conformal import conformal_quantile, fewest_people
 
 FALSE_ACCEPT_RATE = 0.05
 
@@ -66,15 +67,15 @@ class Search:
         as_strangers = as_known.copy()
         as_strangers[rows, owners] = np.inf
 
-        weights = 1 / np.bincount(owners)[owners]  # one person's walks are alike, so together they count once
-        ratio = _limit(_ratios(as_strangers), weights, false_accept_rate)
+        ratio = _limit(_ratios(as_strangers), owners, false_accept_rate)
         # At a camera from which only a few were enrolled, those few stand out for every stranger. Only the distance
         # guards against that, so it must hold about the stated rate by itself.
-        distance = _limit(as_strangers.min(axis=1), weights, min(_NEAR_SHARE * false_accept_rate, 0.5))
+        distance = _limit(as_strangers.min(axis=1), owners, min(_NEAR_SHARE * false_accept_rate, 0.5))
         found = Threshold(ratio, distance)
 
         if not (repeated := np.isfinite(as_known[rows, owners])).any():
             return found
+        weights = 1 / np.bincount(owners)[owners]  # one person's walks are alike, so together they count once
         hits = found.accepts(as_known) & (as_known.argmin(axis=1) == owners)
         return found._replace(hit_rate=float(np.average(hits[repeated], weights=weights[repeated])))
 
@@ -106,7 +107,7 @@ def people_needed(false_accept_rate: float) -> int:
     """
     if not 1e-6 <= false_accept_rate <= 0.5:
         raise InputError(f"The false-accept rate is {false_accept_rate}. Give a share from 0.000001 to 0.5, as 0.05.")
-    return max(_FEWEST_PEOPLE, math.ceil(1 / false_accept_rate - 1 - 1e-9))
+    return max(_FEWEST_PEOPLE, fewest_people(false_accept_rate))
 
 
 def lowest_rate(people: int) -> float | None:
@@ -114,13 +115,9 @@ def lowest_rate(people: int) -> float | None:
     return math.ceil(1000 / (people + 1)) / 1000 if people >= _FEWEST_PEOPLE else None
 
 
-def _limit(values: Float[np.ndarray, " trials"], weights: Float[np.ndarray, " trials"], share: float) -> float:
-    """The value that at most `share` of strangers fall under, given weights that sum to one a person.
-
-    The stranger to come counts once too, as if theirs were the lowest of all: hierarchical conformal prediction.
-    """
-    order, allowed = np.argsort(values), share * (weights.sum() + 1) - 1
-    return float(values[order][np.searchsorted(np.cumsum(weights[order]), allowed + 1e-9, side="right")])
+def _limit(values: Float[np.ndarray, " trials"], owners: Int[np.ndarray, " trials"], share: float) -> float:
+    """The value that at most `share` of strangers fall under."""
+    return -conformal_quantile(-values, owners, 1 - share)
 
 
 def _ratios(distances: Float[np.ndarray, "probes people"]) -> Float[np.ndarray, " probes"]:

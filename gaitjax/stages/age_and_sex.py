@@ -14,6 +14,7 @@ from gaitjax.errors import InputError
 from gaitjax.models.trunk import Parts, TrunkModel
 from gaitjax.stage import Examples, Stage, State
 from gaitjax.stages.checks import check_labels, check_positive
+from gaitjax.stages.conformal import conformal_quantile, fewest_people
 from gaitjax.stages.trunk import Labels, Readout, learner
 
 _YEARS = np.arange(101, dtype=np.float32)
@@ -59,7 +60,7 @@ def age_and_sex(
         check_labels(train)
         if "female" not in train.facts:
             raise InputError("age_and_sex needs each walker's age and sex. Set task.name to years.")
-        if (people := len(np.unique(validation.subjects))) < (fewest := math.ceil(coverage / (1 - coverage) - 1e-9)):
+        if (people := len(np.unique(validation.subjects))) < (fewest := fewest_people(1 - coverage)):
             raise InputError(
                 f"A {coverage:.0%} interval is calibrated on at least {fewest} validation people, and there are "
                 f"{people}. Raise protocol.validation_share, or lower coverage."
@@ -92,18 +93,6 @@ def quantiles(shares: Float[Array, "rows years"], levels: list[float]) -> list[F
     """Each year's share is spread evenly over the twelve months around it."""
     before = jnp.cumsum(shares, axis=1) - shares
     return [((level - before) / shares.clip(1e-20)).clip(0, 1).sum(axis=1) - 0.5 for level in levels]
-
-
-def conformal_quantile(scores: np.ndarray, subjects: np.ndarray, coverage: float) -> float:
-    """The least score that covers `coverage` of these people and one more. A person's rows share one vote.
-
-    >>> conformal_quantile(np.arange(1.0, 20), np.arange(19), 0.9)
-    18.0
-    """
-    _, owner, rows = np.unique(subjects, return_inverse=True, return_counts=True)
-    order = np.argsort(scores)
-    votes = np.cumsum(1 / rows[owner][order])
-    return float(scores[order][votes.searchsorted(coverage * (len(rows) + 1) - 1e-6)])
 
 
 def _logits(parts: Parts, readout: Readout) -> tuple[Float[Array, "rows years"], Float[Array, " rows"]]:

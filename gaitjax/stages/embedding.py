@@ -50,8 +50,8 @@ def embedding(
     output is the mean for a walk and its mirror image.
     """
     check_choice("loss", loss, _LOSSES)
-    for name, count in {"people": people - 1, "walks": walks - 1}.items():
-        if count < 1:
+    for name, count in {"people": people, "walks": walks}.items():
+        if count < 2:
             raise InputError(f"A batch needs at least 2 {name}, to have pairs to compare. Raise {name}.")
     check_positive("builds", builds, whole=True)
     check_positive("members", members, whole=True)
