@@ -12,8 +12,9 @@ import numpy as np
 from timing import take_turns
 
 from gaitjax import runtime, search
+from gaitjax.numerics import linalg
 from gaitjax.stage import Examples
-from gaitjax.stages import fitness, linalg
+from gaitjax.stages import fitness
 from gaitjax.stages.selection import subset_cost
 
 FEATURES, POPULATION, ITERATIONS = 256, 30, 10

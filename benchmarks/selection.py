@@ -22,9 +22,9 @@ from sklearn.metrics import mutual_info_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from gaitjax import search
+from gaitjax.checks import labelled
 from gaitjax.search.contract import Clock, budgeted
 from gaitjax.stage import Examples
-from gaitjax.stages.checks import labelled
 from gaitjax.stages.engmwce import class_information, quantile_bins
 from gaitjax.stages.fitness import knn_errors, references_and_queries
 from gaitjax.stages.selection import subset_cost, swarm_selection

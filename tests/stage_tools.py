@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pytest
 
+from gaitjax.numerics import linalg
 from gaitjax.stage import Examples
-from gaitjax.stages import linalg
 
 
 @pytest.fixture(params=["host", "compiled"])

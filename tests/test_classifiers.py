@@ -16,8 +16,9 @@ from stage_tools import blobs, exported, fit, form, outputs  # noqa: F401
 
 from gaitjax import journal
 from gaitjax.errors import InputError
+from gaitjax.numerics import blocks
 from gaitjax.stage import Examples
-from gaitjax.stages import blocks, ridge
+from gaitjax.stages import ridge
 from gaitjax.stages.elm import elm
 from gaitjax.stages.kelm import kelm
 from gaitjax.stages.neighbours import knn

@@ -20,7 +20,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from gaitjax import config, experiment, hosts, images, journal, main, runs, stages
 from gaitjax.evaluation import matchers
 from gaitjax.models import sharding
-from gaitjax.stages import fitness, linalg, training, trunk
+from gaitjax.numerics import linalg
+from gaitjax.stages import fitness, training, trunk
 
 CONFIG = """
 import jax
@@ -28,7 +29,8 @@ from gaitjax import models, stages
 from gaitjax.config import base
 from gaitjax.models import sharding
 from gaitjax.parts import in_turn, part, side_by_side
-from gaitjax.stages import linalg, training, trunk
+from gaitjax.numerics import linalg
+from gaitjax.stages import training, trunk
 
 def get_config():
     # As at full size: rounds of steps, checkpoints, and a matrix that is dealt out.

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
-from gaitjax.stages import blas, linalg
-from gaitjax.stages.blocks import mean_and_variance
+from gaitjax.numerics import blas, linalg
+from gaitjax.numerics.blocks import mean_and_variance
 from gaitjax.stages.kelm import kelm_scores, kernel_matrix
 
 

@@ -26,11 +26,11 @@ from gaitjax.images.bits import window
 from gaitjax.images.builds import BUILDS, rebuilt
 from gaitjax.models.convolution import plain_forms
 from gaitjax.models.strongest_frame import strongest_frame
+from gaitjax.numerics.conformal import conformal_quantile
 from gaitjax.stage import Examples, fixed
 from gaitjax.stages import training
 from gaitjax.stages.age_and_sex import quantiles
 from gaitjax.stages.cohort import with_cohort
-from gaitjax.stages.conformal import conformal_quantile
 from gaitjax.stages.embedding import balanced_draw, contrastive, triplet
 
 TINY = {"frames": 2, "frame_channels": 8, "channels": 8, "strips": 2, "width": 4, "windows": 2}

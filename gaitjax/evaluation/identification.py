@@ -16,8 +16,8 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import Matcher
+from gaitjax.numerics.blocks import block_rows, spans
 from gaitjax.stage import Inputs
-from gaitjax.stages.blocks import block_rows, spans
 
 IMPOSTOR_PAIRS = 2**23
 """The equal error rate is exact up to this many pairs, and beyond it uses about this many, drawn at random."""

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from gaitjax.checks import check_choice, features
 from gaitjax.errors import InputError
+from gaitjax.numerics.blocks import mean_and_variance
+from gaitjax.numerics.linalg import compiled, inner, namespace, placed, squared_norms, unit_rows
 from gaitjax.stage import Examples, Inputs, Stage
-from gaitjax.stages.blocks import mean_and_variance
-from gaitjax.stages.checks import check_choice, features
-from gaitjax.stages.linalg import compiled, inner, namespace, placed, squared_norms, unit_rows
 
 METRICS = ("euclidean", "cosine", "parts")
 

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import by_distance
-from gaitjax.stages.conformal import conformal_quantile, fewest_people
+from gaitjax.numerics.conformal import conformal_quantile, fewest_people
 
 FALSE_ACCEPT_RATE = 0.05
 

@@ -10,11 +10,11 @@ import optax
 from jaxtyping import Array, Float
 
 from gaitjax import images, journal
+from gaitjax.checks import check_labels, check_positive
 from gaitjax.errors import InputError
 from gaitjax.models.trunk import Parts, TrunkModel
+from gaitjax.numerics.conformal import conformal_quantile, fewest_people
 from gaitjax.stage import Examples, Stage, State
-from gaitjax.stages.checks import check_labels, check_positive
-from gaitjax.stages.conformal import conformal_quantile, fewest_people
 from gaitjax.stages.trunk import Labels, Readout, learner
 
 _YEARS = np.arange(101, dtype=np.float32)

@@ -13,10 +13,10 @@ import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float, Int
 
+from gaitjax.checks import check_factorised, features
 from gaitjax.errors import InputError
-from gaitjax.stages.blocks import SUMMED_ROWS, mean_and_variance, spans
-from gaitjax.stages.checks import check_factorised, features
-from gaitjax.stages.linalg import cholesky, lower_scatter, matmul, placed, triangular_solve
+from gaitjax.numerics.blocks import SUMMED_ROWS, mean_and_variance, spans
+from gaitjax.numerics.linalg import cholesky, lower_scatter, matmul, placed, triangular_solve
 
 NEGLIGIBLE = 1e-5
 """Over the largest eigenvalue or variance: float32 cannot tell anything smaller from zero."""

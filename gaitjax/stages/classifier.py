@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from gaitjax.checks import flat_rows, labelled
 from gaitjax.errors import InputError
+from gaitjax.numerics.linalg import namespace
 from gaitjax.stage import Examples
-from gaitjax.stages.checks import flat_rows, labelled
-from gaitjax.stages.linalg import namespace
 
 ClassWeight = str | Sequence[float] | None
 

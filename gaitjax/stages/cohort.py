@@ -3,9 +3,9 @@
 import numpy as np
 from jaxtyping import Array, Float
 
+from gaitjax.numerics.linalg import inner, namespace, placed, unit_rows
 from gaitjax.stage import Examples, Inputs, Stage, State
 from gaitjax.stages import seeds
-from gaitjax.stages.linalg import inner, namespace, placed, unit_rows
 
 _TEMPERATURE = 0.1
 _POWER = 0.15

@@ -7,11 +7,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from gaitjax.checks import check_choice, check_positive
+from gaitjax.numerics.blocks import in_blocks, mean_and_variance
+from gaitjax.numerics.linalg import compiled, matmul, namespace, placed
 from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.blocks import in_blocks, mean_and_variance
-from gaitjax.stages.checks import check_choice, check_positive
 from gaitjax.stages.classifier import ClassWeight, Rows, all_classes, check_class_weight, folds
-from gaitjax.stages.linalg import compiled, matmul, namespace, placed
 from gaitjax.stages.ridge import System, Weights, fit_ridge, primal
 from gaitjax.stages.seeds import generator
 

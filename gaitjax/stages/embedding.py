@@ -9,13 +9,13 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from gaitjax import images
+from gaitjax.checks import check_choice, check_labels, check_positive
 from gaitjax.errors import InputError
 from gaitjax.images.builds import BUILDS
 from gaitjax.models.trunk import Parts, TrunkModel, unit_length
+from gaitjax.numerics.linalg import namespace
 from gaitjax.stage import Examples, Stage, State, chain, parallel
-from gaitjax.stages.checks import check_choice, check_labels, check_positive
 from gaitjax.stages.cohort import with_cohort
-from gaitjax.stages.linalg import namespace
 from gaitjax.stages.trunk import Draw, Labels, Readout, learner
 
 Pairs: TypeAlias = Bool[Array, "batch batch"]

@@ -11,9 +11,9 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import entr
 
 from gaitjax import journal
+from gaitjax.checks import check_positive, labelled
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Stage, State
-from gaitjax.stages.checks import check_positive, labelled
 from gaitjax.stages.fitness import check_fitness_settings, knn_errors, references_and_queries
 from gaitjax.stages.selection import keep_selected
 

@@ -14,14 +14,14 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Bool, Float, Int
 
 from gaitjax import hosts
+from gaitjax.checks import check_factorised, check_positive
 from gaitjax.errors import InputError
 from gaitjax.models.sharding import AXIS
+from gaitjax.numerics import linalg
+from gaitjax.numerics.linalg import inner, matmul
 from gaitjax.stage import Examples
-from gaitjax.stages import linalg
-from gaitjax.stages.checks import check_factorised, check_positive
 from gaitjax.stages.incremental_knn import IncrementalKnn
 from gaitjax.stages.kelm import GRAM_EXPONENT, kelm_scores, kernel_matrix
-from gaitjax.stages.linalg import inner, matmul
 from gaitjax.stages.ridge import one_hot
 from gaitjax.stages.seeds import generator
 

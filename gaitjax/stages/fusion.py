@@ -10,11 +10,11 @@ from typing import Any
 import jax
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, features, flat_rows
 from gaitjax.errors import InputError
+from gaitjax.numerics.linalg import namespace
 from gaitjax.stage import Examples, Inputs, Stage, State, fixed
 from gaitjax.stages import canonical
-from gaitjax.stages.checks import check_choice, features, flat_rows
-from gaitjax.stages.linalg import namespace
 from gaitjax.stages.projection import GROUPINGS, check_projection, check_rows, groups, project
 
 COMBINATIONS = ("concatenate", "sum")

@@ -9,12 +9,10 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, check_positive, features
 from gaitjax.errors import InputError
-from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.blocks import in_blocks, lower_pairs, mean_and_variance
-from gaitjax.stages.checks import check_choice, check_positive, features
-from gaitjax.stages.classifier import ClassWeight, Rows, all_classes, check_class_weight, folds
-from gaitjax.stages.linalg import (
+from gaitjax.numerics.blocks import in_blocks, lower_pairs, mean_and_variance
+from gaitjax.numerics.linalg import (
     cholesky,
     compiled,
     in_place,
@@ -26,6 +24,8 @@ from gaitjax.stages.linalg import (
     squared_distances,
     triangular_solve,
 )
+from gaitjax.stage import Examples, Inputs, Stage, State
+from gaitjax.stages.classifier import ClassWeight, Rows, all_classes, check_class_weight, folds
 from gaitjax.stages.ridge import System, Weights, fit_ridge, one_hot, primal
 from gaitjax.stages.seeds import generator
 

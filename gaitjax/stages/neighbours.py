@@ -10,11 +10,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, check_positive, features
+from gaitjax.numerics.blocks import in_blocks, mean_and_variance
+from gaitjax.numerics.linalg import squared_distances, unit_rows
 from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.blocks import in_blocks, mean_and_variance
-from gaitjax.stages.checks import check_choice, check_positive, features
 from gaitjax.stages.classifier import Rows, accuracy, all_classes, folds
-from gaitjax.stages.linalg import squared_distances, unit_rows
 
 METRICS = ("euclidean", "cosine")
 NEIGHBOURS = (1, 3, 5, 10, 20, 40)

@@ -13,13 +13,13 @@ from jaxtyping import Array
 from scipy.special import softmax
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
 from gaitjax.errors import InputError
 from gaitjax.images import Augmentation
 from gaitjax.models import Model, sharding
 from gaitjax.models.functional import Weights, as_float, weights_of, with_weights
 from gaitjax.stage import Examples, Stage, State
 from gaitjax.stages.batches import batched, in_batches
-from gaitjax.stages.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
 from gaitjax.stages.classifier import balanced_weights
 from gaitjax.stages.training import OPTIMIZERS, SCHEDULES, learning_rates, optimizer_named, trainer
 

@@ -7,12 +7,12 @@ import numpy as np
 from jaxtyping import Int
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, check_classes, check_labels, check_positive, flat_rows
 from gaitjax.errors import InputError
+from gaitjax.numerics.blocks import in_blocks, mean_and_variance
+from gaitjax.numerics.linalg import matmul
 from gaitjax.stage import Examples, Inputs, Stage, State
 from gaitjax.stages import canonical
-from gaitjax.stages.blocks import in_blocks, mean_and_variance
-from gaitjax.stages.checks import check_choice, check_classes, check_labels, check_positive, flat_rows
-from gaitjax.stages.linalg import matmul
 
 GROUPINGS = ("subject", "class", "subject_class")
 

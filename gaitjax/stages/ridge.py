@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from gaitjax import journal
+from gaitjax.checks import check_factorised, features
+from gaitjax.numerics.blocks import SUMMED_ROWS, spans
+from gaitjax.numerics.linalg import lower_scatter, matmul, placed, ridge_path, ridge_solve
 from gaitjax.stage import State
-from gaitjax.stages.blocks import SUMMED_ROWS, spans
-from gaitjax.stages.checks import check_factorised, features
 from gaitjax.stages.classifier import ClassWeight, Folds, Rows, accuracy, row_weights
-from gaitjax.stages.linalg import lower_scatter, matmul, placed, ridge_path, ridge_solve
 
 RELATIVE_C = np.logspace(-1.5, 3, 10)
 """The values of C tried, over the mean of k(x, x), so that they suit features in any unit."""

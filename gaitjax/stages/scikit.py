@@ -12,10 +12,10 @@ import jax
 import numpy as np
 
 from gaitjax import journal
+from gaitjax.checks import check_choice, features, flat_rows
 from gaitjax.errors import InputError
+from gaitjax.numerics.blocks import SUMMED_ROWS, spans
 from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.blocks import SUMMED_ROWS, spans
-from gaitjax.stages.checks import check_choice, features, flat_rows
 from gaitjax.stages.classifier import accuracy, all_classes, folds
 from gaitjax.stages.seeds import generator
 

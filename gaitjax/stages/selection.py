@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from gaitjax import journal, search
+from gaitjax.checks import check_choice, features, labelled
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Inputs, Stage, State
-from gaitjax.stages.checks import check_choice, features, labelled
 from gaitjax.stages.fitness import Errors, check_fitness_settings, kelm_errors, knn_errors, references_and_queries
 
 

@@ -12,6 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from gaitjax import images, journal
+from gaitjax.checks import check_choice, check_positive
 from gaitjax.errors import InputError
 from gaitjax.images.builds import rebuilt
 from gaitjax.models import sharding
@@ -19,7 +20,6 @@ from gaitjax.models.functional import Weights, weights_of, with_weights
 from gaitjax.models.trunk import Parts, Trunk, TrunkModel
 from gaitjax.stage import State
 from gaitjax.stages.batches import in_batches
-from gaitjax.stages.checks import check_choice, check_positive
 from gaitjax.stages.training import OPTIMIZERS, SCHEDULES, learning_rates, optimizer_named, trainer
 
 Readout: TypeAlias = Float[Array, "features outputs"]

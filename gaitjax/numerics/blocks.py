@@ -7,10 +7,10 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from gaitjax.checks import features, flat_rows
 from gaitjax.errors import InputError
+from gaitjax.numerics import linalg
 from gaitjax.stage import Inputs, State
-from gaitjax.stages import linalg
-from gaitjax.stages.checks import features, flat_rows
 
 SUMMED_ROWS = 4096
 """Rows in a block whose products are summed: enough that the product outweighs the sum."""

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from gaitjax.stages import blas
+from gaitjax.numerics import blas
 
 
 def accelerated() -> bool:

@@ -1,0 +1,1 @@
+"""Arithmetic that stages, evaluation and galleries share. It knows nothing of gait."""
