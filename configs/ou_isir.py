@@ -23,7 +23,7 @@ def get_config(size: str = "") -> ConfigDict:
     config = base("ou_isir", task="age")
     config.data.size = 100
     config.protocol.update(folds=5, per_view=True)
-    cnn = part(stages.network, model=part(models.age_cnn), epochs=50, augmentation=part(images.jitter))
+    cnn = part(stages.network, model=part(models.age_cnn), epochs=50, augment=False, augmentation=part(images.jitter))
     config.heads = side_by_side(cnn=cnn)
     config.simulated.update(people=1500, views=("090",), sequences=("nm-01",))
     config.demonstration = {"heads": {"cnn": {"epochs": 12, "schedule": "cosine"}}}

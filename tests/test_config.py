@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from gaitjax import config, models, parts, runs, stages, system
+from gaitjax import config, images, models, parts, runs, stages, system
 from gaitjax.errors import InputError
+from gaitjax.overrides import flattened
 from gaitjax.stage import fixed
 
 SHIPPED = sorted((Path(__file__).parents[1] / "configs").glob("*.py"))
@@ -117,3 +118,21 @@ def test_flips_and_mirror_averaging_are_found_wherever_they_are_in_use():
     for name, overrides in ("casia_b_kelm", {}), ("casia_b_cei", {"heads.cnn.mirror": False}):
         with pytest.raises(InputError, match="mirror images"):
             system.refuse_mirrors(config.load(name, overrides))
+
+
+def test_an_augmentation_that_would_not_be_used_is_refused_unless_it_is_turned_off_by_name():
+    turn = {"heads.cnn.augmentation.degrees": "10"}
+    for overrides in turn, {"heads.cnn.augmentation": parts.part(images.jitter, degrees=10.0)}:
+        with pytest.raises(InputError, match=r"no effect while heads\.cnn\.augment is false"):
+            config.load("ou_isir", overrides)
+    for name, switch in ("ou_isir", {"heads.cnn.augment": "true"}), ("casia_b_cei", {"heads.cnn.augment": False}):
+        assert config.load(name, turn | switch).heads.cnn.augmentation.degrees == 10
+    with pytest.raises(InputError, match="add augment=True"):
+        parts.part(stages.network, model=parts.part(models.age_cnn), augmentation=parts.part(images.jitter))
+
+
+def test_no_compared_classifier_weighs_the_classes():
+    settings = dict(flattened(config.load("gei_classifiers").heads))
+    weighing = {key: value for key, value in settings.items() if "class_weight" in key}
+    assert {"kelm.class_weight", "narrow.class_weights"} <= weighing.keys()
+    assert not any(weighing.values())
