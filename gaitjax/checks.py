@@ -1,7 +1,8 @@
-"""What the stages that work on feature rows ask of their input."""
+"""What is asked of feature rows, labels and settings, each said once."""
 
 import math
 from collections.abc import Callable
+from numbers import Integral, Real
 from typing import Any
 
 import jax
@@ -87,6 +88,19 @@ def check_positive(name: str, value: Any, whole: bool = False) -> None:
     fits = values.dtype.kind in "iu" and not values.ndim if whole else values.dtype.kind in "iuf" and values.size
     if not fits or not all(0 < number < np.inf for number in values.flat):
         raise InputError(f"{name}={value!r} must be a positive {'whole ' if whole else ''}number.")
+
+
+def check_whole(name: str, value: Any, least: int, most: float = math.inf) -> None:
+    """A setting is one whole number from `least` to `most`."""
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name}={value!r} must be a whole number {span}.")
+
+
+def check_share(name: str, value: Any, ends: tuple[int, ...] = ()) -> None:
+    """A setting lies strictly between 0 and 1, or is one of the `ends` that it may take."""
+    if not isinstance(value, Real) or not (0 < float(value) < 1 or value in ends):
+        raise InputError(f"{name}={value!r} must lie between 0 and 1{''.join(f', or be {end}' for end in ends)}.")
 
 
 def check_factorised(solution: Any, remedy: str) -> None:

@@ -22,6 +22,12 @@ def guarded(command: Callable[[], int]) -> int:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):  # XLA's word for it
+            raise
+        detail = str(error).partition("\n")[0].rstrip(".") or "no detail"
+        print(f"error: Out of memory ({detail}). Use smaller batches, images or models, or less data.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("Interrupted. Nothing that was saved is lost: run the same command again to finish.", file=sys.stderr)
         return 130

@@ -10,17 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from ml_collections import ConfigDict
 
+from gaitjax.checks import check_choice, check_share, check_whole
 from gaitjax.data import conventions, layouts, simulated
 from gaitjax.data.builder import GaitWalks
 from gaitjax.data.catalog import SIZES, Catalog, Reason, Skip, Walk, describe_reading, describe_skipped, narrow
 from gaitjax.data.copies import check_copies
 from gaitjax.data.energy import Recipe
+from gaitjax.data.frames import MOST_FRAMES
 from gaitjax.data.labels import Label, find_labels, person_key, read_labels
 from gaitjax.data.samples import samples, walk_of_each_row
 from gaitjax.errors import InputError
 from gaitjax.evaluation import protocols, tasks
 
 logger = logging.getLogger(__name__)
+
+_LARGEST_SEED = 2**63 - 1  # what JAX takes
+_MOST_SIMULATED_PEOPLE = 1_000_000
 
 
 class Study(NamedTuple):
@@ -80,12 +85,8 @@ class Study(NamedTuple):
 
 def load_study(config: ConfigDict) -> Study:
     """Whatever can be refused cheaply is refused before the data is prepared."""
-    data, name = config.data, config.task.name
-    if name not in tasks.TASKS:
-        raise InputError(f"task.name is {name!r}. Choose from {', '.join(tasks.TASKS)}.")
-    if data.size not in SIZES or config.images.size not in (0, *SIZES) or config.seed < 0:
-        raise InputError(f"data.size and images.size run from {SIZES[0]} to {SIZES[-1]}, and seed from 0.")
-    unit = _unit_of_split(config)
+    _check_settings(config)
+    data, name, unit = config.data, config.task.name, config.protocol.split
     catalog, labels = _catalog_and_labels(config)
     recipe = Recipe(**config.images).suited(to_geis=catalog.walks[0].storage == "gei")
     partition = None if config.protocol.folds or unit != "person" else conventions.partition(catalog, data.partition)
@@ -167,23 +168,35 @@ def _check_memory(rows: int, recipe: Recipe, aligned_size: int) -> None:
         )
 
 
-def _unit_of_split(config: ConfigDict) -> str:
-    unit = config.protocol.split
-    if unit not in protocols.UNITS:
-        raise InputError(f"protocol.split is {unit!r}. Choose from {', '.join(protocols.UNITS)}.")
+def _check_settings(config: ConfigDict) -> None:
+    data, protocol, unit = config.data, config.protocol, config.protocol.split
+    check_choice("task.name", config.task.name, tasks.TASKS)
+    check_choice("protocol.split", unit, protocols.UNITS)
+    check_whole("seed", config.seed, 0, _LARGEST_SEED)
+    check_whole("data.size", data.size, SIZES[0], SIZES[-1])
+    check_whole("data.people", data.people, 0)
+    check_whole("images.size", config.images.size or data.size, SIZES[0], SIZES[-1])
+    check_whole("images.width", config.images.width, 0)
+    check_whole("simulated.people", config.simulated.people, 1, _MOST_SIMULATED_PEOPLE)
+    check_whole("simulated.frames", config.simulated.frames, 1, MOST_FRAMES)
+    check_share("protocol.test_share", protocol.test_share)
+    check_share("protocol.validation_share", protocol.validation_share, ends=(0,))
+    if protocol.folds:
+        check_whole("protocol.folds", protocol.folds, 2)
     if unit == "frame" and Recipe(**config.images).unit != "frames":
         raise InputError("A split by frame needs single frames. Set images.kind to frames or rgb.")
     if unit != "person" and config.data.partition:
         raise InputError("data.partition divides people. Leave it out, or set protocol.split to person.")
-    return unit
+    if data.partition and protocol.folds:
+        raise InputError("data.partition and protocol.folds each divide the people. Set protocol.folds to 0.")
+    if data.path is None and (data.labels or data.partition):
+        raise InputError("data.labels and data.partition describe a dataset. Give its folder in data.path too.")
 
 
 def _catalog_and_labels(config: ConfigDict) -> tuple[Catalog, dict[str, Label]]:
     data, colour = config.data, config.images.kind == "rgb"
     labels: dict[str, Label] = {}
     if data.path is None:
-        if data.labels or data.partition:
-            raise InputError("data.labels and data.partition describe a dataset. Give its folder in data.path too.")
         catalog, labels = simulated.simulate(
             **(config.simulated.to_dict() | ({"views": data.views} if data.views else {})), colour=colour
         )
@@ -192,8 +205,6 @@ def _catalog_and_labels(config: ConfigDict) -> tuple[Catalog, dict[str, Label]]:
         if catalog.name == "folders":  # where the levels were guessed
             logger.info(describe_reading(catalog.walks[0]))
     catalog = narrow(catalog, views=data.views, people=data.people)
-    if data.partition and config.protocol.folds:
-        raise InputError("data.partition and protocol.folds each divide the people. Set protocol.folds to 0.")
     if data.path is not None and config.task.name in tasks.FROM_LABEL_FILE:
         file = data.labels or find_labels(catalog)
         if file is None:

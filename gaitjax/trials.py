@@ -123,6 +123,15 @@ def classify(system: System, study: Study, folder: Path, seed: int, leak: bool =
     return Outcome(results | compared, predictions)
 
 
+def with_and_without_leak(system: System, study: Study, folder: Path, seed: int) -> Outcome:
+    """Eq. 9 of the age paper as printed, beside the same training without its class factor."""
+    leaky = classify(system, study, folder, seed, leak=True)
+    clean = classify(system, study, folder, seed).results
+    compared = {f"{name}, class in the image": row for name, row in leaky.results["classifiers"].items()}
+    compared |= {f"{name}, label-free image": row for name, row in clean["classifiers"].items()}
+    return leaky._replace(results=leaky.results | {"classifiers": compared, "without_leak": clean["metrics"]})
+
+
 def estimate_years(system: System, study: Study, folder: Path, seed: int, coverage: float) -> Outcome:
     """Age in years and sex, from heads that give the columns of `AgeAndSex`. `coverage` is what the first states."""
     answers, splits = _answers(system, study, folder, seed), [study.by_walk(split) for split in study.splits]
@@ -150,6 +159,7 @@ def identify(system: System, study: Study, folder: Path, seed: int, gallery: tup
     sequences = np.array([study.walks[walk].sequence for walk in tested])
     convention = convention_of(study.catalog)
     enrolled, sets = protocols.gallery_and_probes(study.subjects[tested], sequences, convention, gallery)
+    protocols.check_matchable(study.subjects[tested], study.views[tested], enrolled, sets)
     probed = np.any(list(sets.values()), axis=0)
     used = enrolled | probed
     rows = split.test[np.isin(owners, tested[used])]

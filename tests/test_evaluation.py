@@ -42,8 +42,12 @@ def test_a_partition_is_followed_and_validation_comes_from_its_training_side():
 
 
 def test_too_few_people_is_an_error():
-    with pytest.raises(InputError, match="Only 3 people"):
+    with pytest.raises(InputError, match="people number 3, too few for 5 folds"):
         divided(crowd(3), folds=5)
+    with pytest.raises(InputError, match="people number 1, too few for training and testing"):
+        divided(crowd(1))
+    with pytest.raises(InputError, match="View 180 has nobody to train on"):
+        divided(crowd(4) + crowd(1, views=["180"]), folds=2, per_view=True)
 
 
 def test_gallery_and_probes_follow_the_convention_or_else_the_first_half():

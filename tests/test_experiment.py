@@ -9,12 +9,15 @@ import signal
 import subprocess
 import sys
 import time
+from unittest import mock
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
 
-from gaitjax import cli, config, experiment, main, runs
+from gaitjax import cli, config, console, experiment, main, runs
 from gaitjax.data import simulator
 from gaitjax.errors import InputError
 from gaitjax.prediction import predict
@@ -186,7 +189,14 @@ def test_a_run_on_geis_names_its_image_and_can_judge_frames(ou_mvlp, tmp_path):
         ("--config.data.path={unlabelled}", "--config.data.labels"),
         ("--config.data.pth=x", "Did you mean data.path"),
         ("--config.images.kind=gie", "Choose from cei"),
-        ("--config.task.name=height", "Choose from age"),
+        ("--config.task.name=height", "Choose from 'age'"),
+        ("--config.seed=1e30", "must be a whole number from 0 to"),
+        ("--config.data.size=100000", "from 16 to 512"),
+        ("--config.data.people=-3", "data.people=-3 must be a whole number of at least 0"),
+        ("--config.simulated.frames=1e8", "from 1 to 5,000"),
+        ("--config.simulated.people=1e9", "from 1 to 1,000,000"),
+        ("--config.protocol.folds=1", "at least 2"),
+        ("--config.protocol.test_share=20", "between 0 and 1"),
         ("--epochs=3", "--config.KEY=VALUE"),
     ],
 )
@@ -198,6 +208,37 @@ def test_bad_input_is_a_message_and_writes_nothing(flag, message, tmp_path, caps
     assert main.main(["--config=ou_isir:quick", f"--workdir={tmp_path / 'run'}", flag]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
+def test_running_out_of_memory_is_a_message(zeros, capsys):
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert console.guarded(lambda: zeros((2**29, 2**29)).sum().item()) == 2  # more than can be addressed
+    assert capsys.readouterr().err.startswith("error: Out of memory (")
+    with pytest.raises(RuntimeError, match="another fault"):
+        console.guarded(mock.Mock(side_effect=RuntimeError("another fault")))
+
+
+def test_a_view_with_no_gallery_is_matched_with_the_others_and_never_with_itself(tmp_path):
+    sequences = "nm-01", "nm-05", "bg-01"
+    data = simulator.write(tmp_path / "data", "casia_b", people=5, frames=12, views=(72, 90), sequences=sequences)
+    for walk in data.glob("*/nm-01/072"):
+        shutil.rmtree(walk)
+    results = run("gei_identity", tmp_path / "run", data__path=data)
+    assert results["view_pairs"]["nm"]["gallery_views"] == ["090"]
+    rows = [row for row in table(tmp_path / "run/predictions.csv") if (row["probe_set"], row["view"]) == ("nm", "072")]
+    assert results["metrics"]["rank1_nm"] == np.mean([row["subject"] == row["predicted"] for row in rows])
+
+    for walk in data.glob("*/bg-01/072"):
+        shutil.rmtree(walk)
+    for overrides, message in (
+        ({}, "bg probes have no gallery in another view than their own, 090"),
+        ({"protocol.gallery": "nm-01,nm-5"}, "No test person has the sequence 'nm-5'"),
+        ({"protocol.test_share": 0.1}, r"only 00\d has a walk to enrol"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run("gei_identity", tmp_path / "refused", data__path=data, **overrides)
+        assert not (tmp_path / "refused/models").exists()
 
 
 def test_a_setting_that_the_first_fit_refused_can_be_corrected_in_place(ou_mvlp, tmp_path):

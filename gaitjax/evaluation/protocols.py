@@ -1,7 +1,7 @@
 """Dividing people between training, validation and test. No function here is given a label."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -41,13 +41,10 @@ def divide(
     With `folds`, everyone is tested once. Otherwise `partition` decides, or failing that `test_share`.
     If `split` is another of `UNITS`, `subjects` numbers those instead.
     """
-    if folds == 1 or folds < 0 or not 0 < test_share < 1 or not 0 <= validation_share < 1:
-        raise InputError("protocol.folds must be 0 or at least 2, and the protocol's shares must lie between 0 and 1.")
     people = np.random.default_rng(seed).permutation(np.unique(subjects))
     if len(people) < max(folds, 2):
-        raise InputError(
-            f"Only {len(people)} {UNITS[split]} are usable. Add more, or lower protocol.folds from {folds}."
-        )
+        need = f"{folds} folds. Add more, or lower protocol.folds" if folds else "training and testing. Add more"
+        raise InputError(f"The usable {UNITS[split]} number {len(people)}, too few for {need}.")
     if folds:
         name, tested = f"{folds} folds by {split}", np.array_split(people, folds)
     elif partition:
@@ -83,6 +80,9 @@ def gallery_and_probes(
     person's first half of sequences is enrolled, of those named "nm" if there are any.
     Without a convention, probes are grouped by condition.
     """
+    known = np.unique(sequences).tolist()
+    if absent := [name for name in gallery if name not in known]:
+        raise InputError(f"No test person has the sequence {absent[0]!r}. Choose protocol.gallery from {known[:12]}.")
     if convention and not gallery:
         enrolled = np.isin(sequences, convention.gallery)
         probes = {name: np.isin(sequences, names) for name, names in convention.probes.items()}
@@ -93,10 +93,29 @@ def gallery_and_probes(
     probes = {name: mask for name, mask in probes.items() if mask.any()}
     if not enrolled.any() or not probes:
         raise InputError(
-            f"The test people's sequences {np.unique(sequences).tolist()[:12]} leave no gallery or no probes. "
+            f"The test people's sequences {known[:12]} leave no gallery or no probes. "
             "Identification needs two sequences a person; name the enrolled ones in protocol.gallery."
         )
     return enrolled, probes
+
+
+def check_matchable(
+    subjects: np.ndarray, views: np.ndarray, enrolled: np.ndarray, probes: Mapping[str, np.ndarray]
+) -> None:
+    """Refuse, before an encoder is trained, the masks of `gallery_and_probes` if they would give no sound figure."""
+    if len(set(subjects[enrolled])) < 2:
+        raise InputError(
+            f"Of the test people, only {subjects[enrolled][0]} has a walk to enrol, and matching needs two. "
+            "Add people, or test more of them with protocol.test_share or data.partition."
+        )
+    # Matching within one view is far easier, and must not pass for matching across views.
+    within = [name for name, mask in probes.items() if len(set(views[mask | enrolled])) == 1]
+    if 0 < len(within) < len(probes):
+        view = views[enrolled][0]
+        raise InputError(
+            f"The {within[0]} probes have no gallery in another view than their own, {view}, while other probes do. "
+            f"Enrol walks of a second view, or match within this one with --config.data.views={view}."
+        )
 
 
 def _first_halves(subjects: np.ndarray, sequences: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, Float
 
 from gaitjax import images, journal
-from gaitjax.checks import check_labels, check_positive
+from gaitjax.checks import check_labels, check_positive, check_share
 from gaitjax.errors import InputError
 from gaitjax.models.trunk import Parts, TrunkModel
 from gaitjax.numerics.conformal import conformal_quantile, fewest_people
@@ -49,8 +49,7 @@ def age_and_sex(
     holds that share of the validation people, who were not trained on: split conformal prediction.
     """
     check_positive("batch_size", batch_size, whole=True)
-    if not 0 < coverage < 1:
-        raise InputError(f"coverage is {coverage}. Give a share between 0 and 1, such as 0.9.")
+    check_share("coverage", coverage)
     settings: dict[str, Any] = {"optimizer": optimizer, "schedule": schedule, "weight_decay": weight_decay}
     trunk = learner(
         model, _loss, steps=steps, learning_rate=learning_rate, augmentation=augmentation, mirror=mirror, **settings

@@ -11,8 +11,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import entr
 
 from gaitjax import journal
-from gaitjax.checks import check_positive, labelled
-from gaitjax.errors import InputError
+from gaitjax.checks import check_positive, check_share, check_whole, labelled
 from gaitjax.stage import Examples, Stage, State
 from gaitjax.stages.fitness import check_fitness_settings, knn_errors, references_and_queries
 from gaitjax.stages.selection import keep_selected
@@ -30,9 +29,8 @@ def engmwce(
     """
     check_fitness_settings(neighbours, max_rows)
     check_positive("rounds", rounds, whole=True)
-    check_positive("bins", bins, whole=True)
-    if not 2 <= bins <= 256:
-        raise InputError(f"bins={bins} is out of range. Choose from 2 to 256.")
+    check_whole("bins", bins, 2, 256)
+    check_share("target_error", target_error, ends=(0, 1))
 
     def fit(key: jax.Array, train: Examples, validation: Examples) -> State:
         train, validation = labelled(train, validation)

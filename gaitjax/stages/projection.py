@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from gaitjax import journal
-from gaitjax.checks import check_choice, check_classes, check_labels, check_positive, flat_rows
+from gaitjax.checks import check_choice, check_classes, check_labels, check_positive, check_share, flat_rows
 from gaitjax.errors import InputError
 from gaitjax.numerics.blocks import in_blocks, mean_and_variance
 from gaitjax.numerics.linalg import matmul
@@ -71,5 +71,4 @@ def check_projection(components: int | None, shrinkage: float) -> None:
     """The settings that every whitened projection takes."""
     if components is not None:
         check_positive("components", components, whole=True)
-    if not 0 <= shrinkage <= 1:
-        raise InputError(f"shrinkage={shrinkage!r} must lie between 0 and 1.")
+    check_share("shrinkage", shrinkage, ends=(0, 1))

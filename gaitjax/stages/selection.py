@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from gaitjax import journal, search
-from gaitjax.checks import check_choice, features, labelled
+from gaitjax.checks import check_choice, check_share, features, labelled
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Inputs, Stage, State
 from gaitjax.stages.fitness import Errors, check_fitness_settings, kelm_errors, knn_errors, references_and_queries
@@ -40,10 +40,11 @@ def swarm_selection(
     check_fitness_settings(neighbours, max_rows)
     if not (isinstance(C, Real) and float(C) > 0):
         raise InputError(f"C={C!r} is not allowed. Give one positive number.")
-    if threshold != "mean" and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
-        raise InputError(f'threshold={threshold!r} is not allowed. Give a number between 0 and 1, or "mean".')
-    if not 0 <= size_weight < 1:
-        raise InputError(f"size_weight={size_weight!r} is not allowed. Give a number from 0 up to, but under, 1.")
+    if isinstance(threshold, str):
+        check_choice("threshold", threshold, ["mean"])
+    else:
+        check_share("threshold", threshold)
+    check_share("size_weight", size_weight, ends=(0,))
 
     def fit(key: jax.Array, train: Examples, validation: Examples) -> State:
         references, queries = references_and_queries(key, *labelled(train, validation), max_rows)
