@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import os
-import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -15,20 +15,22 @@ import filelock
 import jax
 import numpy as np
 
-from gaitjax import checkpoints, hosts, journal, runs, runtime
+from gaitjax import checkpoints, files, full_disk, hosts, journal, runtime
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Inputs, Stage, State
 
 logger = logging.getLogger(__name__)
 
 _LIMIT, _USUAL_GB = "GAITJAX_FEATURES_GB", 20
-_NOTES = "journal.json"
+_DECIDING_CODE = ("images", "models", "numerics", "stages")
+_ABSENT_OR_DAMAGED = (FileNotFoundError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
 
 def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
     """`stage`, whose output is one array, and which its plain `settings` describe in full.
 
     The arguments' own bytes are the key, so the data, the split, the seed and every earlier stage are part of it.
+    An entry that cannot be read is made again.
     Several processes go without: one that waited for an entry's lock would leave the others waiting for it.
     """
 
@@ -36,24 +38,28 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
         if hosts.several():
             return stage.fit(key, train, validation)
         arguments = jax.random.key_data(key), train, validation
-        with _entry("fit", [settings, _file_stamps(settings)], arguments) as path:
-            notes = path / _NOTES
-            if notes.exists():
+        with _entry("fit", [settings, _weights_stamp(settings)], arguments) as path:
+            with suppress(*_ABSENT_OR_DAMAGED):
+                notes, state = json.loads((path / "journal.json").read_bytes()), checkpoints.load(path / "state")
                 logger.info("Reusing a network that was trained in the same way, from %s", path)
-                journal.record(**json.loads(notes.read_text(encoding="utf-8")), from_cache=True)
-            else:
-                checkpoints.save(path / "state", stage.fit(key, train, validation))
-                runs.write_json(notes, journal.recorded())  # last, so that it marks the entry as whole
+                journal.record(**notes, from_cache=True)
+                return state
+            state = stage.fit(key, train, validation)
+            with full_disk.named(path):
+                checkpoints.save(path / "state", state)
+                files.write_json(path / "journal.json", journal.recorded())
             return checkpoints.load(path / "state")
 
     def apply(state: State, x: Inputs) -> Inputs:
         if hosts.several():
             return stage.apply(state, x)
         with _entry("apply", settings, (state, x)) as path:
-            if not (path / "output.npy").exists():
-                with runs.replacing(path / "output.npy") as draft, draft.open("wb") as file:
-                    np.save(file, stage.apply(state, x))
-            return np.load(path / "output.npy")
+            with suppress(*_ABSENT_OR_DAMAGED), np.load(path / "output.npz") as arrays:
+                return arrays["output"]
+            output = np.array(stage.apply(state, x))
+            with files.replacing(path / "output.npz") as draft, draft.open("wb") as file:
+                np.savez(file, output=output)  # np.save keeps no checksum, and does not say why a write fell short
+            return output
 
     return Stage(fit, apply)
 
@@ -63,7 +69,7 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     """A folder for these settings and arrays alone. A second process that needs it waits for the first."""
     leaves = [np.ascontiguousarray(leaf) for leaf in jax.tree.leaves(arrays)]
     shapes = [(leaf.shape, leaf.dtype.str) for leaf in leaves]
-    arithmetic = jax.default_backend(), jax.config.values["jax_default_matmul_precision"]
+    arithmetic = jax.__version__, jax.default_backend(), jax.config.values["jax_default_matmul_precision"]
     digest = hashlib.sha256(json.dumps([_code_digest(), arithmetic, settings, shapes]).encode())
     for leaf in leaves:
         digest.update(leaf.data)
@@ -96,27 +102,24 @@ def _limit() -> float:
 
 def _prune(folder: Path, limit: float) -> None:
     """Keep the most recently used entries that fit within `limit`, the very latest, and any that are in use."""
-    with filelock.FileLock(folder / "pruning.lock"):
+    with files.holding(folder):
         entries = sorted(filter(Path.is_dir, folder.iterdir()), key=lambda entry: -entry.stat().st_mtime_ns)
         total = 0
         for entry in entries:
             with suppress(filelock.Timeout), _lock(entry).acquire(timeout=0):
                 total += sum(file.stat().st_size for file in entry.rglob("*"))
                 if total > limit and entry != entries[0]:
-                    (entry / _NOTES).unlink(missing_ok=True)  # first, so that a kill leaves nothing marked as whole
-                    shutil.rmtree(entry)
+                    files.discard(entry)
 
 
 @cache
 def _code_digest() -> str:
     """A checkout changes between releases."""
-    files = [
-        file for folder in ("images", "models", "stages") for file in (Path(__file__).parent / folder).rglob("*.py")
-    ]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    sources = sorted(file for folder in _DECIDING_CODE for file in (Path(__file__).parent / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
-def _file_stamps(settings: dict[str, Any]) -> list[tuple[int, int]]:
+def _weights_stamp(settings: dict[str, Any]) -> list[int]:
     """A file of weights may be replaced under the same name."""
-    files = [Path(file).expanduser() for file in [settings.get("model", {}).get("weights")] if file]
-    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.exists()]
+    file = Path(settings.get("model", {}).get("weights") or "").expanduser()
+    return [file.stat().st_size, file.stat().st_mtime_ns] if file.is_file() else []

@@ -14,6 +14,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from gaitjax import full_disk
 from gaitjax.errors import InputError
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ def is_first() -> bool:
     return jax.process_index() == 0
 
 
-def from_first(function: Callable[[], T]) -> T:
+def from_first[T](function: Callable[[], T]) -> T:
     """Call `function` in the first process alone, and give every process its result, or its fault.
 
     The result is made of NumPy arrays, plain values, lists and dicts: it travels as msgpack, which carries no code.
@@ -72,8 +73,9 @@ def from_first(function: Callable[[], T]) -> T:
     if is_first():
         try:
             result = function()
-        except (InputError, OSError) as error:
-            _broadcast(msgpack_serialize({"fault": str(error).encode(errors="backslashreplace").decode()}))
+        except Exception as error:
+            if fault := str(error) if isinstance(error, InputError | OSError) else full_disk.cause_in(error):
+                _broadcast(msgpack_serialize({"fault": fault.encode(errors="backslashreplace").decode()}))
             raise
         _broadcast(msgpack_serialize({"result": result}))
         return result

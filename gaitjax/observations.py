@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -28,7 +28,7 @@ from gaitjax.video.writing import retimed_masks, written_walks
 
 logger = logging.getLogger(__name__)
 
-Paths: TypeAlias = str | Path | Iterable[str | Path]
+type Paths = str | Path | Iterable[str | Path]
 
 _LEAST_LEVELS = 8
 

@@ -4,7 +4,6 @@ Of several processes only the first opens it, and tells the others what it finds
 """
 
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import filelock
 import jax
 
-from gaitjax import checkpoints, hosts, journal, parts
+from gaitjax import checkpoints, files, full_disk, hosts, journal, parts
 from gaitjax.errors import InputError
+from gaitjax.files import replacing, write_json  # noqa: F401
 from gaitjax.stage import State
 
 FORMAT = 1
@@ -27,15 +26,9 @@ _OUTPUTS = (RESULTS, "predictions.csv", "skipped.csv", "report.html", "models", 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """What a run was asked to do. Raises if `folder` is not a run that this release can open."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-        version = int(manifest["format"])
+        return files.read_stamped(folder / MANIFEST, FORMAT)
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give a training run's workdir.") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MANIFEST} is damaged, or not gaitjax's. Choose another folder.") from None
-    if version > FORMAT:
-        raise InputError(f"{folder} has format {version}, from a newer gaitjax. Upgrade to open it.")
-    return manifest
 
 
 def refuse_other(folder: Path, config: dict[str, Any], data: str | None = None) -> None:
@@ -57,7 +50,8 @@ def refuse_other(folder: Path, config: dict[str, Any], data: str | None = None) 
 @contextmanager
 def claimed(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
     """Have `folder` to oneself, for a new run or to go on with the same one."""
-    with ExitStack() as held:
+    full_disk.hush_orbax()
+    with full_disk.named(folder), ExitStack() as held:
         hosts.from_first(lambda: held.enter_context(_locked(folder, manifest)))
         yield
 
@@ -65,16 +59,12 @@ def claimed(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
 @contextmanager
 def _locked(folder: Path, manifest: dict[str, Any]) -> Iterator[None]:
     refuse_other(folder, manifest["config"], manifest["data"])
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # reports and models hold biometric data
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another process is using {folder}. Wait for it, or choose another --workdir.") from None
-    with lock:
+    busy = f"Another process is using {folder}. Wait for it, or choose another --workdir."
+    with files.holding(folder, if_busy=busy):
         refuse_other(folder, manifest["config"], manifest["data"])  # another run may have come and gone meanwhile
         if not _holds_work(folder):  # as when the first fit refused a setting, which has now been corrected
-            shutil.rmtree(folder / "models", ignore_errors=True)
-            write_json(folder / MANIFEST, {"format": FORMAT} | manifest)
+            files.discard(folder / "models")
+            files.write_json(folder / MANIFEST, {"format": FORMAT} | manifest)
         yield
 
 
@@ -84,7 +74,7 @@ def fitted(folder: Path, model: str, stage: str, fit: Callable[[], State]) -> tu
 
     def save(state: State, entries: dict[str, Any]) -> None:
         checkpoints.save(notes.with_name("state"), state)
-        write_json(notes, entries)  # last, so that it marks the stage as whole
+        files.write_json(notes, entries)  # last, so that it marks the stage as whole
         shutil.rmtree(scratch, ignore_errors=True)
 
     if not hosts.from_first(notes.exists):
@@ -101,25 +91,6 @@ def load_stage(folder: Path, model: str, stage: str) -> State:
         return checkpoints.load(path / "state")
     except (FileNotFoundError, ValueError, KeyError):
         raise InputError(f"{path} is missing or damaged. Delete it, and run the training command again.") from None
-
-
-def write_json(path: Path, value: Any) -> None:
-    """JSON that any reader accepts."""
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes `path`'s place only once it is whole."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())  # or a power cut could leave the new name on an empty file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _holds_work(folder: Path) -> bool:

@@ -22,9 +22,10 @@ def configure(*, device_per_core: bool = True) -> None:
     import jax
     import joblib
 
+    from gaitjax import compile_cache
+
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compile_cache.keep_in(cache_folder() / "compiled")
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if device_per_core and not chosen:
         # XLA runs a narrow convolution on one thread, so the cores are used by giving each a share of the batch.

@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gaitjax.checks import check_choice, check_share, check_whole
-from gaitjax.data import conventions, layouts, simulated
+from gaitjax.data import conventions, folders, layouts, simulated
 from gaitjax.data.builder import GaitWalks
 from gaitjax.data.catalog import SIZES, Catalog, Reason, Skip, Walk, describe_reading, describe_skipped, narrow
 from gaitjax.data.copies import check_copies
@@ -203,6 +203,9 @@ def _catalog_and_labels(config: ConfigDict) -> tuple[Catalog, dict[str, Label]]:
     else:
         catalog = layouts.survey(data.path, data.layout, colour=colour)
         if catalog.name == "folders":  # where the levels were guessed
+            if data.layout == "auto" and (doubt := folders.doubt_about_people(catalog)):
+                file = data.labels or find_labels(catalog)
+                folders.refuse_unless_listed(catalog, doubt, read_labels(file) if file else ())
             logger.info(describe_reading(catalog.walks[0]))
     catalog = narrow(catalog, views=data.views, people=data.people)
     if data.path is not None and config.task.name in tasks.FROM_LABEL_FILE:

@@ -48,6 +48,24 @@ def test_the_same_people_however_they_are_saved(saved, text):
     assert read_labels(saved(text)) == PEOPLE
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_excels_unicode_text_keeps_every_letter(saved, encoding):
+    text = "\ufeffID\tage\tsex\r\nJosé\t35,5\tM\r\n歩\t\tF\r\n"
+    assert read_labels(saved(text.encode(encoding), "labels.txt")) == {"josé": PEOPLE["2"], "歩": PEOPLE["1"]}
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("cp1252", "Müller é"), ("cp1251", "Юля"), ("cp932", "歩行")])
+def test_a_code_page_matters_only_in_the_cells_that_are_used(saved, encoding, word):
+    text = f'{word}\r\nname;ID;age;sex;{word}\r\n{word};1;;F;\r\n"{word}";2;35,5;M;{word}\r\n'
+    assert read_labels(saved(text.encode(encoding))) == PEOPLE
+    for name, text in (
+        ("a.csv", f"train,test\n1,2\n,{word}"),
+        ("a.json", f'{{"TRAIN_SET": [], "TEST_SET": ["{word}"]}}'),
+    ):
+        with pytest.raises(InputError, match="unknown encoding"):
+            read_partition(saved(text.encode(encoding), name))
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -64,8 +82,9 @@ def test_the_same_people_however_they_are_saved(saved, text):
         ('ID,age\n"1,30\n2,31', "quotation marks"),
         ("1,30,F\n2,31,M", "no header line. Expected the columns ID, and age or sex"),
         ("", "no header line"),
-        ("ID,age\nJosé,30".encode("cp1252"), "Save it as CSV UTF-8"),
-        ("ID,age\n1,30".encode("utf-16"), "Save it as CSV UTF-8"),
+        ("ID,age\nJosé,30".encode("cp1252"), "line 2: 'Jos.' is in an unknown encoding. Save the file as CSV UTF-8"),
+        ("ID,age\nЮля,".encode("cp1251"), "line 2: .* unknown encoding"),
+        (b"PK\x03\x04\x14\0\x06\0\xff\r\x9c", "Save a workbook as CSV UTF-8"),
     ],
 )
 def test_what_is_doubtful_is_refused_by_file_and_cause(saved, content, message):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from gaitjax.data.catalog import Reason, Skip, describe_skipped, narrow
 from gaitjax.data.conventions import partition
+from gaitjax.data.folders import doubt_about_people
 from gaitjax.data.labels import find_labels
 from gaitjax.data.layouts import survey
 from gaitjax.errors import InputError
@@ -322,6 +323,27 @@ def test_a_person_in_both_the_train_and_the_test_folder_is_refused(tmp_path):
 def test_walks_and_people_may_be_called_train_or_test(tmp_path, paths):
     catalog = survey(make(tmp_path, *paths))
     assert (names(catalog), partition(catalog)) == (paths, None)
+
+
+@pytest.mark.parametrize(
+    ("paths", "doubt"),
+    [
+        (["leeds/ann/monday", "york/ann/friday", "york/bob/monday"], "monday is no usual name for a view"),
+        ([f"{view}/ann/{take}" for view in ("000", "090") for take in (1, 2, 15)], "1 is no usual name for a view"),
+        (["train/leeds/ann/w", "test/york/bob/w"], "w is no usual name for a view"),
+        (["ann/may-1/w/090", "ann/may-2/w/090", "bob/may-3/w/090"], "folders above, such as ann and bob"),
+        (["Site_A/ann/090", "site 2/bob/090"], "Site_A is no usual name for a person"),
+        (["female/ann", "male/bob"], "female is no usual name for a person"),
+        (["ann/w", "bob/w"], None),
+        (["monday/w", "patient1/w"], None),
+        (["ann/w/090", "bob/w/045"], None),
+        (["ann/w/Front", "ann/w/cam2", "bob/w/left_side", "bob/w/30deg", "bob/w/door"], None),
+        (["data/train/ann/w/090", "data/val/bob/w/090", "data/test/cat/w/090"], None),
+    ],
+)
+def test_a_tree_that_could_have_its_people_at_another_level_is_doubted(tmp_path, paths, doubt):
+    found = doubt_about_people(survey(make(tmp_path, *paths, frames=1)))
+    assert found is None if doubt is None else doubt in found
 
 
 def test_narrowing(tmp_path):

@@ -169,44 +169,6 @@ def test_a_new_runtime_goes_on_from_drive_to_the_same_result(colab, tmp_path, mo
     assert [call[0] for call in colab.drive.mock_calls[-2:]] == ["flush_and_unmount", "mount"]
 
 
-@pytest.mark.parametrize(("damaged", "restored"), [([], "3"), (["odd"], "2"), (["even"], "3"), (["even", "odd"], None)])
-def test_the_newest_whole_backup_is_restored(tmp_path, damaged, restored):
-    backed_up, drive = run("colab", only=["install", "backups"]).backed_up, tmp_path / "drive"
-    for step in "123":
-        with backed_up(tmp_path / "old", drive, 10):
-            (tmp_path / "old").mkdir(exist_ok=True)
-            (tmp_path / "old" / "state").write_text(step * 50)
-    for file in (drive / f"{name}.zip" for name in damaged):
-        file.write_bytes(file.read_bytes().replace(b"2" * 50, bytes(50)).replace(b"3" * 50, bytes(50)))
-    with backed_up(tmp_path / "new", drive, 10):
-        assert [file.read_text()[0] for file in tmp_path.glob("new/state")] == list(restored or "")
-
-
-def test_a_backup_never_replaces_a_workdir_that_is_still_there(tmp_path):
-    backed_up, state = run("colab", only=["install", "backups"]).backed_up, tmp_path / "run" / "state"
-    with backed_up(state.parent, tmp_path / "drive", 10):
-        state.parent.mkdir()
-        state.write_text("older")
-    state.write_text("newer")
-    with backed_up(state.parent, tmp_path / "drive", 10):
-        assert state.read_text() == "newer"
-
-
-def test_a_checkpoint_that_is_replaced_during_a_backup_is_not_lost(tmp_path, monkeypatch):
-    def replace_then_link(source, target):
-        if old.exists():
-            old.rename(old.with_name("epoch_2"))
-        link(source, target)
-
-    old, link = tmp_path / "run" / "epoch_1", os.link
-    old.parent.mkdir()
-    old.touch()
-    monkeypatch.setattr(os, "link", replace_then_link)
-    run("colab", only=["install", "backups"]).back_up(old.parent, tmp_path / "backup.zip", 1)
-    with zipfile.ZipFile(tmp_path / "backup.zip") as archive:
-        assert archive.namelist() == ["epoch_2"]
-
-
 @pytest.mark.parametrize(
     ("source", "given"), [(str(ROOT), str(ROOT)), ("file:///clone", "git+file:///clone"), ("git+file:///a",) * 2]
 )

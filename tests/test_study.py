@@ -149,6 +149,20 @@ def test_one_class_to_train_on_is_refused(data):
         study(data, "condition")
 
 
+def test_sites_are_not_taken_for_people_unless_the_labels_or_the_user_say_so(data):
+    (data / "partition.json").unlink()
+    for site, people in {"leeds": PEOPLE[:2], "york": PEOPLE[2:]}.items():
+        (data / site).mkdir()
+        for person in people:
+            (data / person).rename(data / site / person)
+    for task in ("age", "identity"):
+        with pytest.raises(InputError, match=r"leeds/ann/bg-01 is person leeds, walk ann, view bg-01, but bg-01 is no"):
+            study(data, task)
+    assert set(study(data, "identity", data__layout="folders").subjects) == {"leeds", "york"}
+    (data / "labels.csv").write_text("ID,age\nleeds,20\nyork,30\n")
+    assert set(study(data, "identity").subjects) == {"leeds", "york"}
+
+
 def test_a_walk_of_one_frame_is_named(data):
     save(data / "ann/nm-02", simulator.walk(0, 0, take=1, frames=1))
     assert study(data, "age", data__min_frames=5).skipped == [(f"{data}/ann/nm-02", "too_short", 1, "1 of 5")]

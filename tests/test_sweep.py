@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +22,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from gaitjax import config, experiment, sweep
 from gaitjax.caching import cached
+from gaitjax.data import simulator
 from gaitjax.errors import InputError
 from gaitjax.stage import Examples, Stage
 from gaitjax.sweep import worker
@@ -115,7 +117,7 @@ def copied(swept, tmp_path):
 def by_person(values):
     """A score for each row of people by walks."""
     subjects = np.repeat(np.arange(len(values)), values.shape[1])
-    return score_of(subjects, values.ravel(), np.zeros(values.size), np.ones(values.size))
+    return score_of(subjects, values.ravel(), np.ones((values.size, 1)))
 
 
 def test_one_seeds_difference_is_students_paired_test_on_people():
@@ -138,7 +140,7 @@ def test_leaving_a_person_out_is_exact_even_if_a_class_goes_with_them():
     generator = np.random.default_rng(0)
     subjects, (y, predicted) = generator.integers(6, size=60), generator.integers(3, size=(2, 60))
     y[np.flatnonzero(subjects == 2)[:2]] = 3
-    score = score_of(subjects, y == predicted, y, np.ones(60))
+    score = score_of(subjects, y == predicted, np.eye(4)[y])
     expected = [balanced_accuracy_score(y[subjects != out], predicted[subjects != out]) for out in range(6)]
     np.testing.assert_allclose(score.value + score.shifts, expected)
 
@@ -221,6 +223,65 @@ def test_identity_and_age_get_paired_intervals(overrides, metrics, tmp_path):
         assert varied[f"{metric}_difference_low"] <= varied[f"{metric}_difference"]
 
 
+YEARS = """
+def from_pixels(*, reach=15.0):
+    def apply(state, x):
+        years = 20 + x.reshape(len(x), -1).sum(axis=1) % 397 / 9.7
+        return np.column_stack([years, years - reach, years + reach, years % 1])
+    return Stage(lambda *_: {}, apply)
+
+def get_config(get=get_config):
+    config = get()
+    config.task.name = "years"
+    config.encoder, config.heads = in_turn(), side_by_side(guess=part(from_pixels))
+    return config
+"""
+
+
+def test_years_get_students_intervals_over_people_and_sex_only_where_it_is_known(tmp_path):
+    data = simulator.write(tmp_path / "data", "folders", people=24, frames=8)
+    labels = [f"person{number:03},{3 * number + 5},{['F', 'M', 'F', ''][number % 4]}" for number in range(1, 25)]
+    (data / "labels.csv").write_text("\n".join(["ID,age,sex", *labels]))
+    file = written(tmp_path, declaring({"reach": {"wide": {"heads.guess.reach": 25.0}}}) + YEARS)
+    base, wide = sweep.rows(file, tmp_path / "out", overrides={"data.path": data})
+
+    by_person = defaultdict(lambda: defaultdict(list))
+    for walk in table(tmp_path / "out/variants/base/seed0/predictions.csv"):
+        error = abs(float(walk["age"]) - float(walk["predicted_age"]))
+        found = {"mae_years": error, "within_5_years": error <= 5, "coverage": error <= 15}
+        found |= {"accuracy": walk["label"] == walk["predicted"], "coverage_difference": 15 < error <= 25}
+        found |= {"sex_accuracy": walk["sex"] == walk["predicted_sex"]} if walk["sex"] else {}
+        for metric, value in found.items():
+            by_person[metric][walk["subject"]].append(value)
+    assert len(by_person["sex_accuracy"]) < len(by_person["coverage"]) == base["test_people"]
+    for metric, people in by_person.items():
+        means, row = [np.mean(walks) for walks in people.values()], wide if "difference" in metric else base
+        high = min(stats.ttest_1samp(means, 0).confidence_interval().high, np.inf if metric == "mae_years" else 1)
+        assert [row[metric], row[f"{metric}_high"]] == pytest.approx([np.mean(means), high], abs=1e-3)
+    assert [wide[f"interval_years_difference{end}"] for end in ("", "_low")] == pytest.approx([20, 20], abs=1e-3)
+    assert "mae_years, where lower is better" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "metric"),
+    [({"task.name": "identity", "heads.order": "distance"}, "rank1_nm"), ({"task.name": "view"}, "accuracy")],
+)
+def test_names_like_formulas_or_tags_stay_text_in_every_file_and_cost_no_interval(overrides, metric, tmp_path):
+    data = simulator.write(tmp_path / "data", "folders_views", people=8, views=(0, 54, 90), frames=8)
+    for old, new in ("000", "=1+1"), ("054", "<b>x"):
+        for view in data.glob(f"*/*/{old}"):
+            view.rename(view.with_name(new))
+    for person in sorted(data.glob("person*")):
+        person.rename(person.with_name(f"@{person.name}<i>"))
+    overrides = overrides | {"data.path": data, "data.layout": "folders", "ablations": "", "name": "=<u>"}
+    [row] = sweep.rows(written(tmp_path), tmp_path / "out", overrides=overrides)
+    assert row[f"{metric}_low"] is not None
+    cells = {cell for file in tmp_path.glob("out/**/*.csv") for line in table(file) for cell in line.values()}
+    assert "'=1+1" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
+    of_sweep, of_run = (file.read_text() for file in tmp_path.glob("out/**/report.html"))
+    assert "&lt;u&gt;" in of_sweep and "&lt;b&gt;x" in of_run and not re.search("<[biu]>", of_sweep + of_run)
+
+
 def test_a_metric_that_the_predictions_do_not_give_has_no_interval(swept, copied):
     file = copied / "variants/base/seed0/results.json"
     results = json.loads(file.read_text())
@@ -245,7 +306,8 @@ def test_a_failed_run_is_reported_and_tried_again(swept, copied, monkeypatch):
 def test_a_crash_costs_one_run_and_a_killed_sweep_ends_with_the_same_table(tmp_path):
     file, chosen, folder = written(tmp_path), {"ablations": "faults/crash,faults/stall,plain"}, tmp_path / "killed"
     script = f"from gaitjax import sweep; sweep.rows({file!r}, {str(folder)!r}, overrides={chosen}, isolated=True)"
-    with subprocess.Popen([sys.executable, "-c", script], env=os.environ | {"FAULTS": "crash stall"}) as victim:
+    environment = os.environ | {"FAULTS": "crash stall", "JAX_NUM_CPU_DEVICES": "2"}  # the report counts the devices
+    with subprocess.Popen([sys.executable, "-c", script], env=environment) as victim:
         while victim.poll() is None and not (tmp_path / "stall").exists():
             time.sleep(0.05)
         victim.kill()
@@ -312,6 +374,16 @@ def test_a_workdir_that_is_anothers_is_refused(swept, copied):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"data": "as it once was"}))
     with pytest.raises(InputError, match="have changed"):
         sweep.rows(swept.file, copied, overrides=alone, seeds=2)
+
+
+def test_a_folder_from_before_sweeps_had_a_version_opens_and_a_newer_one_is_refused(swept, copied):
+    before, manifest = stamps(copied), copied / "sweep.json"
+    manifest.unlink()
+    assert sweep.rows(swept.file, copied, overrides={"ablations": ""}, seeds=2) == [swept.rows["base"]]
+    assert (stamps(copied), json.loads(manifest.read_text())) == (before, {"format": 1})
+    manifest.write_text('{"format": 2}')
+    with pytest.raises(InputError, match="format 2, from a newer gaitjax"):
+        sweep.rows(swept.file, copied, overrides={"ablations": ""})
 
 
 def test_slurm_gets_one_array_without_the_jobs_that_it_still_has(swept, copied, tmp_path, monkeypatch):

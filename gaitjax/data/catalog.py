@@ -82,7 +82,10 @@ class Skip(NamedTuple):
 
 
 class Catalog(NamedTuple):
-    """`name` is the dataset whose conventions apply. `side_files` are the label and partition files that do."""
+    """`name` is the dataset whose conventions apply. `side_files` are the label and partition files that do.
+
+    `groups` are folders, such as sites, that lie above the people and differ between them.
+    """
 
     name: str
     layout: str
@@ -91,6 +94,7 @@ class Catalog(NamedTuple):
     walks: list[Walk]
     skipped: list[Skip]
     side_files: Sequence[str] = ()
+    groups: Sequence[str] = ()
 
 
 def narrow(catalog: Catalog, *, views: Iterable[str] = (), people: int = 0) -> Catalog:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gaitjax.data.catalog import Catalog
 from gaitjax.data.labels import person_key
-from gaitjax.data.tables import read_table, read_text, side_file
+from gaitjax.data.tables import check_legible, read_table, read_text, side_file
 from gaitjax.data.tree import unpacked_name
 from gaitjax.errors import InputError
 
@@ -136,9 +136,11 @@ def convention_of(catalog: Catalog) -> Convention | None:
 def read_partition(file: str) -> tuple[list[str], list[str]]:
     """The IDs that train and those that test, from OpenGait's JSON or from a table with a column for each."""
     if file.lower().endswith(".json"):
-        return _read_json(file)
-    header, rows = read_table(file, is_partition_header, "the columns Training subject ID and Testing subject ID")
-    train, test = ([row[at] for at in _columns(header, side) for _, row in rows if row[at]] for side in _SIDES)
+        train, test = _read_json(file)
+    else:
+        header, rows = read_table(file, is_partition_header, "the columns Training subject ID and Testing subject ID")
+        train, test = ([row[at] for at in _columns(header, side) for _, row in rows if row[at]] for side in _SIDES)
+    check_legible(train + test, file)
     return train, test
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from functools import partial
 from itertools import islice, pairwise
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, UInt8
@@ -21,7 +20,7 @@ _MOST_ON_A_SIDE = 2  # pixels
 _LEAST_WHOLE = 0.25  # of the frames; with fewer, the picture is cropped too closely to ask for a whole body
 _MEDIAN_FRAMES = 100
 
-_Numbered: TypeAlias = Iterator[tuple[int, np.ndarray]]
+type _Numbered = Iterator[tuple[int, np.ndarray]]
 
 
 def read_colour(

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, UInt8
@@ -21,7 +20,7 @@ MOST_FRAMES = 5000
 _LONGEST_GAP = 64  # longer than a gait cycle, so a longer gap would change nothing
 _MOST_FILES_A_FRAME = 5
 
-Mask: TypeAlias = Bool[np.ndarray, "height width"]
+type Mask = Bool[np.ndarray, "height width"]
 
 
 def read_masks(walk: Walk, skipped: list[Skip], held: tree.HeldFiles = None) -> Iterator[Mask | None]:

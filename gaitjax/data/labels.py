@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gaitjax.data.catalog import Catalog, unpadded
-from gaitjax.data.tables import read_table, side_file
+from gaitjax.data.tables import check_legible, read_table, side_file
 from gaitjax.errors import InputError
 
 LABEL_FILE = "labels.csv"
@@ -52,6 +52,7 @@ def read_labels(path: str | Path) -> dict[str, Label]:
     for line, row in rows:
         where = f"{path}, line {line}"
         cells = {key: row[found[0]] for key, found in places.items()}
+        check_legible(cells.values(), where)
         if not cells["id"]:
             raise InputError(f"{where} has no ID. Add it, or delete the line.")
         label = Label(_age(cells.get("age", ""), where), _sex(cells.get("sex", ""), where))

@@ -2,19 +2,15 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-from gaitjax.data import appearance, tree
+from gaitjax.data import appearance, folders, side_files, tree
 from gaitjax.data.catalog import SIMULATED_MARKER, Catalog, Reason, Skip, Walk, describe_skipped
-from gaitjax.data.conventions import OFFICIAL_PARTITIONS, PARTITION_FILE, side_of
-from gaitjax.data.labels import LABEL_FILE, OFFICIAL_LABELS
+from gaitjax.data.folders import is_angle as is_angle
 from gaitjax.errors import InputError
-
-_Names: TypeAlias = tuple[str, str, str]  # subject, sequence and view
 
 
 class Layout(NamedTuple):
@@ -105,7 +101,7 @@ def survey(path: str | Path, layout: str = "auto", colour: bool = False) -> Cata
         raise SilhouetteError(root, "ready-made GEIs")
     if not colour and not from_geis and appearance.of_leaves(leaves) == "photographs":
         raise FootageError(root, "photographs")
-    names = [_names(known, leaf) for leaf in leaves] if known else _own_names(root, leaves)
+    names, groups = ([_names(known, leaf) for leaf in leaves], []) if known else folders.read_levels(root, leaves)
     walks = []
     for leaf, found in zip(leaves, names, strict=True):
         if found is None:
@@ -118,12 +114,12 @@ def survey(path: str | Path, layout: str = "auto", colour: bool = False) -> Cata
         raise InputError(f"Nothing in {root} follows the layout {name}. Leave data.layout at auto to have it found.")
     _refuse_repeats(walks := sorted(walks))
     dataset = known.dataset if known else _OWN_FOLDERS
-    side_files = _side_files(root, dataset, walks, texts, skipped)
+    lists = side_files.applicable(root, dataset, walks, texts, skipped)
     # Wherever the marker lies, some of the walkers are simulated, and no result may pass for one on people.
     above = (folder / SIMULATED_MARKER for folder in (*root.parents, *root.resolve().parents))
     simulated = any(path.name == SIMULATED_MARKER for path in (*texts, *filter(Path.is_file, above)))
     layout = "opengait" if all(walk.storage == "pickle" for walk in walks) else name
-    return Catalog(dataset, layout, str(root), simulated, walks, skipped, side_files)
+    return Catalog(dataset, layout, str(root), simulated, walks, skipped, lists, groups)
 
 
 def _scan_archive(path: str) -> tree.Tree:
@@ -160,28 +156,6 @@ def _footage(root: Path, leaves: list[tree.Leaf], skipped: list[Skip]) -> list[t
     ]
 
 
-def _side_files(root: Path, dataset: str, walks: list[Walk], texts: list[Path], skipped: list[Skip]) -> list[str]:
-    """The dataset's own lists, wherever they are, and the user's if they lie above every walk.
-
-    IDs are small numbers in most datasets, so a list that was meant for other people would fit without a sign.
-    """
-    official = [
-        (owner, name) for table in (OFFICIAL_LABELS, OFFICIAL_PARTITIONS) for owner in table for name in table[owner]
-    ]
-    own = [name for owner, name in official if owner == dataset]
-    general = (LABEL_FILE, PARTITION_FILE)
-    above_all = Path(os.path.commonpath([walk.path for walk in walks]))
-    # Given the GEI folder, or one view's, the dataset's own lists lie beside it.
-    found = [root.parent / name for name in own if (root.parent / name).is_file()]
-    for path in texts:
-        name = path.name.lower()
-        if name in map(str.lower, own) or (name in general and above_all.is_relative_to(path.parent)):
-            found.append(path)
-        elif name in general or any(name == other.lower() for _, other in official):
-            skipped.append(Skip(str(path), Reason.unused_list.name))
-    return list(map(str, found))
-
-
 def _recognise(leaves: list[tree.Leaf]) -> tuple[str, Layout | None]:
     frames = sum(leaf.frames for leaf in leaves)
     for name, layout in LAYOUTS.items():
@@ -190,7 +164,7 @@ def _recognise(leaves: list[tree.Leaf]) -> tuple[str, Layout | None]:
     return _OWN_FOLDERS, None
 
 
-def _names(layout: Layout, leaf: tree.Leaf) -> _Names | None:
+def _names(layout: Layout, leaf: tree.Leaf) -> folders.Names | None:
     path = f"{leaf.place()}/{leaf.first_name}" if layout.gei else leaf.place()
     if found := re.search(f"/{layout.pattern}$", path.replace(os.sep, "/")):
         return found["subject"], found.groupdict().get("sequence", ""), found.groupdict().get("view", "")
@@ -209,67 +183,6 @@ def _gei_walks(layout: Layout, leaf: tree.Leaf, skipped: list[Skip]) -> list[Wal
         else:
             skipped.append(Skip(f"{leaf.path}/{name}", Reason.unknown_file.name))
     return walks
-
-
-def _own_names(root: Path, leaves: list[tree.Leaf]) -> list[_Names | None]:
-    """person, person/walk or person/walk/view, at the depth of most frames and below any folders that wrap them."""
-    if root.is_file() and not leaves[0].archive:
-        return [(root.stem, "", "")]
-    # 01.zip/01 is the folder that the archive holds, unless 01.zip/02 lies beside it: then it is a walk.
-    inside = (leaf for leaf in leaves if leaf.path != leaf.archive)
-    bare = {leaf.archive for leaf in inside if leaf.place(str(root)) == leaf.place(str(root), merged=False)}
-    places = (leaf.place(str(root), merged=root.is_file() or leaf.archive not in bare) for leaf in leaves)
-    paths, name = [Path(place).relative_to(root).parts for place in places], root.name
-    if root.is_file():  # an archive of one folder is that folder
-        wrapped = all(paths) and len({parts[0] for parts in paths}) == 1
-        paths, name = ([parts[1:] for parts in paths], paths[0][0]) if wrapped else (paths, tree.unpacked_name(name))
-    # In person/walk/090/clip.mp4 the folders say it all.
-    clips = [parts for parts, leaf in zip(paths, leaves, strict=True) if leaf.storage == "video"]
-    if all(len(parts) > 3 and is_angle(parts[-2]) and not is_angle(parts[-1]) for parts in clips):
-        paths = [parts[:-1] if leaf.storage == "video" else parts for parts, leaf in zip(paths, leaves, strict=True)]
-    names = _by_level(paths, leaves, name)
-    if len({leaf.archive for leaf in leaves}) > 1:
-        _refuse_archives_for_people(leaves, names)
-    return names
-
-
-def _refuse_archives_for_people(leaves: list[tree.Leaf], names: list[_Names | None]) -> None:
-    """monday.zip/ann/1 has the shape of ann.zip/monday/front. Read wrongly, Ann would be on both sides of a split."""
-    for leaf, found in zip(leaves, names, strict=True):
-        if found and found[2] and not is_angle(found[2]) and found[0] == tree.unpacked_name(Path(leaf.archive).name):
-            raise InputError(
-                f"{leaf.path} does not show whether the person is {found[0]} or {found[1]}. "
-                "Unpack the archives into one folder, as person/walk or person/walk/view."
-            )
-
-
-def _by_level(paths: list[tuple[str, ...]], leaves: list[tree.Leaf], name: str) -> list[_Names | None]:
-    """`paths` lead from the root, which is called `name`, to each leaf."""
-    frames: Counter[int] = Counter()
-    for parts, leaf in zip(paths, leaves, strict=True):
-        frames[len(parts)] += leaf.frames
-    depth = max(sorted(frames), key=frames.__getitem__)
-    usual = [parts or (name,) for parts in paths if len(parts) == depth]
-    shared = len(list(takewhile(lambda level: len(set(level)) == 1, zip(*usual, strict=True))))
-    # One top folder over two levels is a wrapper, unless the last level is angles: then it is one person.
-    expected = 3 if all(is_angle(parts[-1]) for parts in usual) else 2
-    for level in range(shared + 1, depth) if depth - shared > expected else ():
-        # Unpacking each person's archive into a folder of its name gives ann/ann/monday.
-        if all(parts[level] == parts[level - 1] for parts in usual):
-            single = [p[:level] + p[level + 1 :] if p[level : level + 1] == p[level - 1 : level] else p for p in paths]
-            return _by_level(single, leaves, name)
-    wrappers = max(depth - 3, min(shared, depth - expected), 0)
-    for level in range(min(shared + 1, depth - 1)):
-        folders = {parts[level].lower() for parts in usual}
-        if all(map(side_of, folders)) and any(folder.startswith("train") for folder in folders):
-            wrappers = max(wrappers, level + 1)
-    padded = [(*(parts[wrappers:] or (name,)), "", "") if len(parts) == depth else None for parts in paths]
-    return [(parts[0], parts[1], parts[2]) if parts else None for parts in padded]
-
-
-def is_angle(name: str) -> bool:
-    """Whether a folder's name could be a camera's angle in degrees."""
-    return name.isdecimal() and int(name) < 360 and (int(name) % 15 == 0 or int(name) % 18 == 0)
 
 
 def _refuse_repeats(walks: list[Walk]) -> None:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from gaitjax.data.conventions import OFFICIAL_PARTITIONS, PARTITION_FILE
 from gaitjax.data.labels import LABEL_FILE, OFFICIAL_LABELS
 from gaitjax.data.members import MOST_BYTES, Archive, Member
 from gaitjax.errors import InputError
+from gaitjax.files import holding, write_text
 
 _FORMAT = 1
 _OFFICIAL = [name for table in (OFFICIAL_LABELS, OFFICIAL_PARTITIONS) for names in table.values() for name in names]
@@ -49,10 +49,9 @@ def _kept(archive: str) -> tuple[tree.Tree, dict[str, str]]:
     lister = _Lister(archive, stamp)
     with Path(archive).open("rb") as opened:
         found = lister.scan(Archive(archive, opened))
-    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds labels
-    with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as draft:
-        json.dump([[_FORMAT, stamp], found.leaves, list(map(str, found.texts)), found.skipped, lister.lists], draft)
-    Path(draft.name).replace(file)
+    kept = [[_FORMAT, stamp], found.leaves, list(map(str, found.texts)), found.skipped, lister.lists]
+    with holding(file.parent):
+        write_text(file, json.dumps(kept))
     return found, lister.lists
 
 

@@ -5,14 +5,14 @@ import io
 import json
 import struct
 import zlib
-from typing import IO, TypeAlias
+from typing import IO
 
 import numpy as np
 
 from gaitjax.data.catalog import Reason, Skip, Walk
 from gaitjax.data.records import Record
 
-Prepared: TypeAlias = tuple[Record | None, list[Skip]]
+type Prepared = tuple[Record | None, list[Skip]]
 
 _HEADER = struct.Struct("<16sQI")  # the walk's key, the length of what follows, and a checksum of both
 _MAY_PASS = (Reason.unreadable_walk.name, Reason.unreadable_frame.name)  # as when a network drive drops

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from gaitjax.errors import InputError
 
 LARGEST_BYTES = 64 << 20
 _MOST_TITLE_LINES = 50
+_ILLEGIBLE = "\N{REPLACEMENT CHARACTER}"
 
 
 def side_file(catalog: Catalog, names: Iterable[str], option: str) -> str | None:
@@ -25,12 +27,19 @@ def side_file(catalog: Catalog, names: Iterable[str], option: str) -> str | None
 
 
 def read_text(path: str | Path) -> str:
-    """A UTF-8 file of at most 64 MB, with or without a byte-order mark."""
-    path = Path(path).expanduser()
-    try:
-        return io.TextIOWrapper(io.BytesIO(_read_bytes(path)), "utf-8-sig").read()
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
+    """A file of at most 64 MB in UTF-8, UTF-16 or UTF-32.
+
+    A file in a Windows code page does not say which, so only its ASCII is read. Pass what is used to `check_legible`.
+    """
+    content = _read_bytes(Path(path).expanduser())
+    return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content), errors="replace").read()
+
+
+def check_legible(cells: Iterable[str], where: str) -> None:
+    """Refuse cells in which `read_text` met letters that it could not know."""
+    for cell in cells:
+        if _ILLEGIBLE in cell:
+            raise InputError(f"{where}: {cell[:40]!r} is in an unknown encoding. Save the file as CSV UTF-8.")
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -65,7 +74,10 @@ def read_table(
     """The header, and the rows below it that are not blank, each as wide as the header and with its line number."""
     lines = read_text(path).split("\n")
     if not (found := find_header(lines, is_header)):
-        raise InputError(f"{path} has no header line. Expected {expected}, parted by commas, semicolons or tabs.")
+        raise InputError(
+            f"{path} has no header line. Expected {expected}, parted by commas, semicolons or tabs. "
+            "Save a workbook as CSV UTF-8."
+        )
     number, delimiter, header = found
     reader = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
@@ -78,7 +90,7 @@ def read_table(
                 f"{path}, line {line} has more cells than the header. Quote a value that holds {delimiter!r}."
             )
     # A line of dashes or other marks alone is as good as blank.
-    filled = [(line, row) for line, row in rows if any(map(str.isalnum, "".join(row)))]
+    filled = [(line, row) for line, row in rows if any(c.isalnum() or c == _ILLEGIBLE for c in "".join(row))]
     return header, [(line, row + [""] * (len(header) - len(row))) for line, row in filled]
 
 

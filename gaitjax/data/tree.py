@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from gaitjax.data.catalog import Reason, Skip, Storage, rough_frames
 
@@ -21,8 +21,8 @@ _SHEET_NAME = re.compile(rf"{CONTACT_SHEET}(_\d+)?\.png")
 _TEXT_SUFFIXES = ("", ".csv", ".tsv", ".txt", ".json", ".md")
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx")
 
-Kind: TypeAlias = Literal["frames", "pickle", "video", "archive", "text", "sheet", "other", "folder", "link", "unsafe"]
-Appearance: TypeAlias = Literal["silhouettes", "photographs"] | None
+type Kind = Literal["frames", "pickle", "video", "archive", "text", "sheet", "other", "folder", "link", "unsafe"]
+type Appearance = Literal["silhouettes", "photographs"] | None
 
 
 class Held(io.BytesIO):
@@ -33,8 +33,8 @@ class Held(io.BytesIO):
         self.path, self.name = path, path.rpartition("/")[2]
 
 
-File: TypeAlias = os.DirEntry | Held
-HeldFiles: TypeAlias = Sequence[Held] | None
+type File = os.DirEntry | Held
+type HeldFiles = Sequence[Held] | None
 """A walk's files if they come from an archive, and None if they are to be read from the disk."""
 
 

@@ -2,17 +2,15 @@
 
 import base64
 import io
-import json
 import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 
-import jinja2
 import matplotlib
 import numpy as np
 from PIL import Image
 
-from gaitjax.evaluation import plots, summary
+from gaitjax.evaluation import pages, plots, summary
 
 
 def html(results: summary.Results, pictures: Mapping[str, np.ndarray]) -> str:
@@ -25,15 +23,17 @@ def html(results: summary.Results, pictures: Mapping[str, np.ndarray]) -> str:
         for model, entries in results["stages"].items()
         for stage, entry in entries.items()
     ]
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("gaitjax", "evaluation"), autoescape=True)
-    return environment.get_template("report.html").render(
+    return pages.rendered(
+        "evaluation/report.html",
+        simulated=results["data"]["simulated"],
+        invalid=not results["valid"],
         results=results,
         facts=summary.facts(results),
         tables=list(summary.tables(results)),
         pictures={caption: _embedded(Image.fromarray(picture).save) for caption, picture in pictures.items()},
         figures=figures,
         notes=notes,
-        config=json.dumps(results["config"], indent=2, ensure_ascii=False),
+        config=results["config"],
     )
 
 

@@ -1,7 +1,7 @@
 """Scoring age in years, its interval and sex, beside the best answers that ignore the walk."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +11,7 @@ from gaitjax.evaluation.intervals import resampled_interval
 from gaitjax.evaluation.protocols import Split
 from gaitjax.evaluation.tasks import Task, group_of
 
-Answers: TypeAlias = Float[np.ndarray, "walks 4"]
+type Answers = Float[np.ndarray, "walks 4"]
 """Years, the two ends of the interval, and the probability of female."""
 
 

@@ -1,7 +1,6 @@
 """A gallery on disk: a folder that only its owner can open, with one file that is replaced whole. Needs no JAX."""
 
 import json
-import os
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
@@ -9,14 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import numpy as np
 from jaxtyping import Float
 
+from gaitjax import files
 from gaitjax.errors import InputError
 
 FORMAT = 1
-_FILE, _DRAFT, _LOCK = "gallery.npz", ".draft", ".lock"
+_FILE, _DRAFT = "gallery.npz", ".draft"
 
 
 class Gallery(NamedTuple):
@@ -87,8 +86,7 @@ def read(gallery: str | Path, encoder: dict[str, str] | None = None) -> Gallery:
         raise InputError(f"There is no gallery at {gallery}. `gaitjax enroll` makes one.") from None
     except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
         raise InputError(f"{file} is damaged, or not gaitjax's. Restore it from a copy, or enrol afresh.") from None
-    if version > FORMAT:
-        raise InputError(f"{gallery} has format {version}, from a newer gaitjax. Upgrade to open it.")
+    files.refuse_newer(gallery, version, FORMAT)
     if encoder and encoder["digest"] != found.encoder["digest"]:
         given = "a run that has since changed" if encoder["name"] == found.encoder["name"] else encoder["name"]
         raise InputError(
@@ -101,7 +99,7 @@ def read(gallery: str | Path, encoder: dict[str, str] | None = None) -> Gallery:
 def _check_own(folder: Path) -> None:
     """A folder's permissions are about to be narrowed, so it must hold nothing else."""
     names = {path.name for path in folder.iterdir()} if folder.is_dir() else set()
-    if folder.is_file() or (_FILE not in names and names - {_DRAFT, _LOCK}):
+    if folder.is_file() or (_FILE not in names and names - {_DRAFT, files.LOCK}):
         raise InputError(f"{folder} is not a gallery, and holds other things. Name a new folder.")
 
 
@@ -110,20 +108,13 @@ def _locked(gallery: str | Path) -> Iterator[Path]:
     """Writers take turns. A reader needs no lock, since it sees the old file or the new one."""
     folder = Path(gallery).expanduser()
     _check_own(folder)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.chmod(0o700)
-    with filelock.FileLock(folder / _LOCK, mode=0o600):
+    with files.holding(folder):
+        folder.chmod(0o700)
         yield folder
 
 
 def _write(folder: Path, gallery: Gallery) -> None:
     index = {"format": FORMAT, "encoder": gallery.encoder, "names": gallery.names, "digests": gallery.digests}
-    draft = folder / _DRAFT
-    try:
-        with open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-            np.savez(stream, index=np.frombuffer(json.dumps(index).encode(), np.uint8), embeddings=gallery.embeddings)
-            stream.flush()
-            os.fsync(stream.fileno())  # or a power cut could leave the new name on an empty file
-        draft.replace(folder / _FILE)
-    finally:
-        draft.unlink(missing_ok=True)
+    with files.replacing(folder / _FILE, folder / _DRAFT) as draft, draft.open("wb") as stream:
+        draft.chmod(0o600)
+        np.savez(stream, index=np.frombuffer(json.dumps(index).encode(), np.uint8), embeddings=gallery.embeddings)

@@ -6,7 +6,7 @@ time: `locate` each word of frames, `settle` the walk, `crop` each word.
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import chex
 import jax
@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
 
 from gaitjax.images.bits import binary, pack, unpack
 
-Word: TypeAlias = UInt32[Array, "height width"]
+type Word = UInt32[Array, "height width"]
 
 
 class Aligned(NamedTuple):

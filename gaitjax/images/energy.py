@@ -1,15 +1,15 @@
 """Energy images: one picture that sums up a walk."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, UInt32
 
-Frames: TypeAlias = Float[ArrayLike, "time height width"]
-Valid: TypeAlias = Bool[ArrayLike, " time"] | None
-Image: TypeAlias = Float[Array, "height width"]
+type Frames = Float[ArrayLike, "time height width"]
+type Valid = Bool[ArrayLike, " time"] | None
+type Image = Float[Array, "height width"]
 
 
 class Energies(NamedTuple):

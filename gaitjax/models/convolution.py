@@ -6,7 +6,7 @@ convolutions and at its own gradients. So there everything is made of the first 
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +17,8 @@ from gaitjax.models import sharding, sliding_windows, winograd_tiles
 from gaitjax.models.sliding_windows import pad
 from gaitjax.models.winograd import Images
 
-Kernel: TypeAlias = Float[Array, "size size inputs outputs"]
-Edges: TypeAlias = tuple[int, int]
+type Kernel = Float[Array, "size size inputs outputs"]
+type Edges = tuple[int, int]
 
 _PIXELS_IN_CACHE = 6400
 _NARROW_OUTPUTS = 16  # XLA's fastest convolution needs more than this

@@ -1,7 +1,6 @@
 """A linear layer on every frame of packed pixels, and its maximum over the frames, in a form to suit the device."""
 
 from functools import partial
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,9 @@ from gaitjax.images.bits import FRAMES_PER_WORD
 from gaitjax.models import sharding
 from gaitjax.models.convolution import cpu_forms_wanted, in_network_precision
 
-Words: TypeAlias = UInt32[Array, "batch ... pixels"]
-Kernel: TypeAlias = Float[Array, "pixels channels"]
-Responses: TypeAlias = Float[Array, "batch ... channels"]
+type Words = UInt32[Array, "batch ... pixels"]
+type Kernel = Float[Array, "pixels channels"]
+type Responses = Float[Array, "batch ... channels"]
 
 _TIME_BITS = np.uint32(FRAMES_PER_WORD - 1)
 _NOT_ZERO = 1e-30

@@ -1,7 +1,6 @@
 """Networks that map a walk to one vector for each horizontal strip of the body."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jaxtyping import Array, Float, UInt, UInt32
 from gaitjax.errors import InputError
 from gaitjax.images.bits import FRAMES_PER_WORD, window
 
-Parts: TypeAlias = Float[Array, "batch strips width"]
+type Parts = Float[Array, "batch strips width"]
 
 CELL = 4
 """The pixels, each way, that become one in the last map of a trunk."""

@@ -5,7 +5,6 @@ window of a 2x2 pool, so the outputs are pooled without ever being put back in o
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +14,7 @@ _B = np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]], np.fl
 _G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 _A = np.array([[1, 1, 1, 0], [0, 1, -1, -1]], np.float32)
 
-Images: TypeAlias = Float[Array, "batch height width channels"]
+type Images = Float[Array, "batch height width channels"]
 
 
 def transform_kernel(kernel: Float[Array, "3 3 inputs outputs"]) -> Float[Array, "16 inputs outputs"]:

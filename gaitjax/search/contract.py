@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-Points: TypeAlias = Float[Array, "population dimensions"]
-Costs: TypeAlias = Float[Array, " population"]
+type Points = Float[Array, "population dimensions"]
+type Costs = Float[Array, " population"]
 
 UNUSED = -math.inf
 """The ceiling of a candidate that is neither scored nor counted."""

@@ -6,7 +6,7 @@ does not grow with the rows, and runs in the host's LAPACK, which has nothing to
 """
 
 from itertools import combinations, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -21,7 +21,7 @@ from gaitjax.numerics.linalg import cholesky, lower_scatter, matmul, placed, tri
 NEGLIGIBLE = 1e-5
 """Over the largest eigenvalue or variance: float32 cannot tell anything smaller from zero."""
 
-Matrix: TypeAlias = Float[np.ndarray, "features columns"]
+type Matrix = Float[np.ndarray, "features columns"]
 
 
 class Moments(NamedTuple):

@@ -1,6 +1,6 @@
 """An encoder in which walks of one person lie close together, whatever the view or the clothes."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from gaitjax.stage import Examples, Stage, State, chain, parallel
 from gaitjax.stages.cohort import with_cohort
 from gaitjax.stages.trunk import Draw, Labels, Readout, learner
 
-Pairs: TypeAlias = Bool[Array, "batch batch"]
+type Pairs = Bool[Array, "batch batch"]
 
 _MARGIN, _TEMPERATURE = 0.2, 0.05
 _LOGIT_SCALE, _SMOOTHING = 16, 0.1

@@ -1,7 +1,7 @@
 """Least squares on one-hot targets with a ridge of 1 / C: the fit that KELM and ELM share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -23,7 +23,7 @@ LEAST_RIDGE = 2.5e-7
 
 REMEDY = "Lower C, or put `standardize` before the classifier."
 
-Weights: TypeAlias = Float[np.ndarray, " rows"] | None
+type Weights = Float[np.ndarray, " rows"] | None
 
 
 class System(NamedTuple):

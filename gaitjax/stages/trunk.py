@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from gaitjax.stage import State
 from gaitjax.stages.batches import in_batches
 from gaitjax.stages.training import OPTIMIZERS, SCHEDULES, learning_rates, optimizer_named, trainer
 
-Readout: TypeAlias = Float[Array, "features outputs"]
+type Readout = Float[Array, "features outputs"]
 Labels = tuple[Any, ...]
 Objective = Callable[[Parts, Readout, Labels], Array]
 Draw = Callable[[np.random.Generator], np.ndarray]

@@ -8,7 +8,7 @@ from typing import Any
 
 import submitit
 
-from gaitjax import console, runtime
+from gaitjax import console, files, runtime
 from gaitjax.errors import InputError
 from gaitjax.sweep.attempts import attempt
 from gaitjax.sweep.plan import Run
@@ -55,7 +55,7 @@ def complete(slurm: submitit.SlurmExecutor, pending: Sequence[Run]) -> None:
             raise InputError(f"sbatch refused the jobs. Check --slurm. {error}") from None
         for run, job in zip(fresh, submitted, strict=True):
             run.folder.parent.mkdir(exist_ok=True)
-            _job_file(run).write_text(job.job_id, encoding="utf-8")
+            files.write_text(_job_file(run), job.job_id)
             jobs[run.folder] = job
     logger.info("Waiting for %d Slurm jobs, which go on if this command is stopped. Logs: %s", len(jobs), slurm.folder)
     for run in pending:

@@ -20,21 +20,18 @@ class Score(NamedTuple):
         return Score(self.value - other.value, self.people, self.shifts - other.shifts)
 
 
-def score_of(subjects: np.ndarray, values: np.ndarray, groups: np.ndarray, weights: np.ndarray) -> Score:
-    """The mean, over groups, of each group's weighted mean of `values`. Every argument has an entry a walk."""
-    people, person = np.unique(subjects, return_inverse=True)
-    group = np.unique(groups, return_inverse=True)[1]
-    (cell_person, cell_group), cell = np.unique([person, group], axis=1, return_inverse=True)
-    cell = cell.ravel()
-    totals, sizes = np.bincount(group, weights * values), np.bincount(group, weights)
-    means = totals / sizes
-    rest_total = totals[cell_group] - np.bincount(cell, weights * values)
-    rest_size = sizes[cell_group] - np.bincount(cell, weights)
-    emptied = rest_size <= 0  # the group had this person alone
-    moved = np.where(emptied, 0, rest_total / np.where(emptied, 1, rest_size)) - means[cell_group]
-    left = len(means) - np.bincount(cell_person, emptied)
-    without = (means.sum() + np.bincount(cell_person, moved)) / np.where(left > 0, left, np.nan)
-    return Score(float(means.mean()), people, without - means.mean())
+def score_of(
+    subjects: np.ndarray, values: Float[np.ndarray, " rows"], weights: Float[np.ndarray, "rows groups"]
+) -> Score:
+    """The mean, over groups, of each group's weighted mean of `values`, as `resampled_interval` takes them."""
+    people, owner = np.unique(subjects, return_inverse=True)
+    totals, sizes = np.zeros((2, len(people), weights.shape[1]))
+    np.add.at(totals, owner, weights * values[:, None])
+    np.add.at(sizes, owner, weights)
+    whole = np.mean(totals.sum(axis=0) / sizes.sum(axis=0))
+    # Masked where a group had this person alone.
+    without = np.ma.divide(totals.sum(axis=0) - totals, sizes.sum(axis=0) - sizes).mean(axis=1).filled(np.nan)
+    return Score(float(whole), people, without - whole)
 
 
 def half_width(by_seed: Sequence[Score]) -> float | None:

@@ -10,9 +10,13 @@ import numpy as np
 
 from gaitjax import runs
 from gaitjax.errors import InputError
+from gaitjax.evaluation import classification, years
+from gaitjax.evaluation.tasks import Task
 from gaitjax.sweep.intervals import Score, score_of
 
 Columns = Mapping[str, np.ndarray]
+Terms = dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]
+"""The arguments of `score_of`, by metric."""
 
 
 class Outcome(NamedTuple):
@@ -34,51 +38,59 @@ def read_outcome(folder: Path) -> Outcome:
                 name: np.array(cells) for name, *cells in zip(*csv.reader(file), strict=True) if name != "notice"
             }
         names = [columns[name].tolist() for name in ("subject", "sequence", "view")]
-        scores = {metric: _score(metric, results, columns) for metric in results["intervals"]}
+        terms = (_of_probes if "view_pairs" in results else _of_labels)(results, columns)
+        scores = {name: _score(results["metrics"][name], terms.get(name), columns) for name in results["intervals"]}
     except (FileNotFoundError, ValueError, KeyError):
         raise InputError(f"The results in {folder} are damaged. Delete that folder, and run the sweep again.") from None
     source = results["config"]["data"]["path"] or results["config"]["simulated"]["seed"]
     return Outcome(results, scores, source, frozenset(names[0]), hash(frozenset(zip(*names, strict=True))))
 
 
-def _score(metric: str, results: dict[str, Any], columns: Columns) -> Score:
+def _score(value: float, term: tuple[np.ndarray, ...] | None, columns: Columns) -> Score:
     """The run's own figure. It gets no interval unless the predictions give that same figure."""
-    value = results["metrics"][metric]
-    try:
-        terms = _terms(metric, results, columns)
-    except (KeyError, ValueError):  # a task with other columns, or other labels in them
-        terms = None
-    if terms:
-        score = score_of(*terms)
-        if np.isclose(score.value, value, rtol=1e-3, atol=1e-4):  # predictions.csv holds fewer digits
-            return score._replace(value=value)
+    score = term and score_of(*term)
+    if score and np.isclose(score.value, value, rtol=1e-3, atol=1e-4):  # predictions.csv holds fewer digits
+        return score._replace(value=value)
     people = np.unique(columns["subject"])
     return Score(value, people, np.full(len(people), np.nan))
 
 
-def _terms(metric: str, results: dict[str, Any], columns: Columns) -> tuple[np.ndarray, ...] | None:
-    """The arguments of `score_of`."""
-    subjects, ones = columns["subject"], np.ones(len(columns["subject"]))
-    if metric in ("accuracy", "balanced_accuracy"):
-        groups = ones if metric == "accuracy" else columns["label"]
-        return subjects, columns["label"] == columns["predicted"], groups, ones
-    if metric == "accuracy_within_one_group":
-        true, predicted = (np.array(list(map(results["classes"].index, columns[at]))) for at in ("label", "predicted"))
-        return subjects, np.abs(true - predicted) <= 1, ones, ones
-    if metric == "mae_years":
-        return subjects, np.abs(columns["age"].astype(float) - columns["predicted_age"].astype(float)), ones, ones
-    if metric in ("within_5_years", "coverage", "interval_years"):
-        age, years, low, high = (columns[name].astype(float) for name in ("age", "predicted_age", "low", "high"))
-        values = {"within_5_years": abs(years - age) <= 5, "coverage": (low <= age) & (age <= high)}
-        return subjects, values.get(metric, high - low), ones, ones
-    if metric == "sex_accuracy":
-        known = (columns["sex"] != "") & (columns["predicted_sex"] != "")
-        return subjects[known], (columns["sex"] == columns["predicted_sex"])[known], ones[known], ones[known]
-    if pairs := results.get("view_pairs", {}).get(probe_set := metric.removeprefix("rank1_")):
-        here = columns["probe_set"] == probe_set
-        views, view_of, sizes = np.unique(columns["view"][here], return_inverse=True, return_counts=True)
-        # Every pair of differing views counts equally, however many probes it has.
-        compared = len(pairs["gallery_views"]) - np.isin(views, pairs["gallery_views"])
+def _of_labels(results: dict[str, Any], columns: Columns) -> Terms:
+    """The run's own definitions, applied to the truth and the answers as it wrote them down."""
+    # The classes come first, since the order of age groups counts. A name that began like a formula is not among them.
+    classes = list(dict.fromkeys([*results["classes"], *columns["label"], *columns["predicted"]]))
+    numbers = {name: number for number, name in enumerate(classes)}
+    y, predicted = (np.array([numbers[name] for name in columns[side]]) for side in ("label", "predicted"))
+    truth = Task(results["task"], classes, y, columns["age"].astype(float) if "age" in columns else None)
+    people = columns["subject"]
+    terms = {name: (people, *term) for name, term in classification._terms(truth, predicted, None).items()}
+    if truth.name == "years":
+        answers = [columns[name].astype(float) for name in ("predicted_age", "low", "high")]
+        female, guess = (_female(columns[name]) for name in ("sex", "predicted_sex"))
+        for name, values in years._terms(truth._replace(female=female), np.column_stack([*answers, guess])).items():
+            known = np.isfinite(values)
+            if name != "accuracy":  # which the written groups give exactly, and rounded years may not
+                terms[name] = people[known], values[known], np.ones((known.sum(), 1))
+    return terms
+
+
+def _female(sexes: np.ndarray) -> np.ndarray:
+    return np.where(sexes == "", np.nan, sexes == "F")
+
+
+def _of_probes(results: dict[str, Any], columns: Columns) -> Terms:
+    """Rank-1 for each set of probes. Every pair of differing views counts equally, however many probes it has."""
+    terms = {}
+    for name, pairs in results["view_pairs"].items():
+        here = columns["probe_set"] == name
+        views, view_of, sizes = np.unique(_unmarked(columns["view"][here]), return_inverse=True, return_counts=True)
+        compared = len(pairs["gallery_views"]) - np.isin(views, _unmarked(pairs["gallery_views"]))
         weights = (compared if compared.any() else 1) / sizes
-        return subjects[here], columns["share_of_views_correct"][here].astype(float), ones[here], weights[view_of]
-    return None
+        correct = columns["share_of_views_correct"][here].astype(float)
+        terms[f"rank1_{name}"] = columns["subject"][here], correct, weights[view_of, None]
+    return terms
+
+
+def _unmarked(names: Any) -> np.ndarray:
+    """Without the apostrophe that a table gives to a name such as "-45"."""
+    return np.strings.lstrip(names, "'")

@@ -9,14 +9,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 from ml_collections import ConfigDict
 
-from gaitjax import parts, runs, study
+from gaitjax import files, full_disk, parts, runs, study
 from gaitjax.errors import InputError
 from gaitjax.sweep.variants import BASE, Variant, blaming, in_words
 from gaitjax.system import build_system, check_backbones
 
+FORMAT = 1
+MANIFEST = "sweep.json"
 TABLE, PAIRS, RUNS, REPORT = "sweep.csv", "pairs.csv", "runs.csv", "report.html"
 _VARIANTS = "variants"
 _NOT_ABOUT_DATA = ("name", "encoder", "heads", "stepwise", "cache")
@@ -52,8 +53,7 @@ class Run(NamedTuple):
     def fail(self, reason: str, detail: str = "") -> None:
         """Record a failure beside the folder, which may not exist."""
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with runs.replacing(self._error_file) as draft:
-            draft.write_text(f"{' '.join(reason.split())}\n\n{detail}", encoding="utf-8", errors="backslashreplace")
+        files.write_text(self._error_file, f"{' '.join(reason.split())}\n\n{detail}")
 
     def forget_failure(self) -> None:
         """Before another attempt."""
@@ -94,11 +94,13 @@ def distinct(plan: Plan) -> list[Run]:
 
 def check(planned: Sequence[Run], folder: Path) -> None:
     """Refuse whatever a run would refuse before it fits anything, cheapest first. This prepares the data."""
-    taken = any((folder / name).exists() for name in (TABLE, PAIRS, RUNS, REPORT, runs.MANIFEST))
+    taken = any((folder / name).exists() for name in (MANIFEST, TABLE, PAIRS, RUNS, REPORT, runs.MANIFEST))
     if folder.is_file() or (taken and not (folder / _VARIANTS).is_dir()):
         raise InputError(
             f"{folder} holds a single run, or files that a sweep would overwrite. Choose another --workdir."
         )
+    if (folder / MANIFEST).exists():  # a folder without one has format 1
+        files.read_stamped(folder / MANIFEST, FORMAT)
     first_seed = [run for run in planned if run.seed == planned[0].seed]
     begun, configs = [run for run in planned if run.folder.exists()], [run.config() for run in first_seed]
     for run in begun:
@@ -119,13 +121,10 @@ def check(planned: Sequence[Run], folder: Path) -> None:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Have the sweep's folder to oneself."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # as for a run
-    (folder / _VARIANTS).mkdir(exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"Another sweep is using {folder}. Wait for it, or choose another --workdir.") from None
-    with lock:
+    busy = f"Another sweep is using {folder}. Wait for it, or choose another --workdir."
+    with files.holding(folder, if_busy=busy), full_disk.named(folder):
+        (folder / _VARIANTS).mkdir(exist_ok=True)
+        files.write_json(folder / MANIFEST, {"format": FORMAT})
         yield
 
 

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
-from gaitjax import parts, runs
-from gaitjax.evaluation import summary
+from gaitjax import files, parts, runs
+from gaitjax.evaluation import pages, summary
 from gaitjax.sweep import plan
 from gaitjax.sweep.table import IS_BASE, PAIRED, Row, is_rate, metrics_in
 from gaitjax.sweep.variants import Variant, in_words, label, setting
@@ -45,8 +43,8 @@ def write(folder: Path, variants: Sequence[Variant], planned: plan.Plan, rows: S
     """The page. Every name in it is escaped."""
     base, finished = variants[0].config, [run for run in plan.distinct(planned) if run.finished]
     results = json.loads((finished[0].folder / runs.RESULTS).read_text(encoding="utf-8")) if finished else None
-    environment = jinja2.Environment(loader=jinja2.PackageLoader("gaitjax", "sweep"), autoescape=True)
-    page = environment.get_template("report.html").render(
+    page = pages.rendered(
+        "sweep/report.html",
         name=base.name,
         notices=_notices(rows),
         simulated="SIMULATED" in "".join(row["notice"] for row in rows),
@@ -66,10 +64,9 @@ def write(folder: Path, variants: Sequence[Variant], planned: plan.Plan, rows: S
             }
             for variant, seeds in zip(variants, planned, strict=True)
         ],
-        config=json.dumps(parts.to_plain(base), indent=2, ensure_ascii=False),
+        config=parts.to_plain(base),
     )
-    with runs.replacing(folder / plan.REPORT) as draft:
-        draft.write_text(page, encoding="utf-8", errors="backslashreplace")
+    files.write_text(folder / plan.REPORT, page)
 
 
 def _lines(rows: Sequence[Row], metric: str) -> list[_Line]:

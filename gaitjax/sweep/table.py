@@ -6,7 +6,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from gaitjax import runs
+from gaitjax import files
 from gaitjax.data.tables import write_table
 from gaitjax.evaluation.summary import IN_YEARS
 from gaitjax.sweep import plan
@@ -129,5 +129,5 @@ def _run_row(run: plan.Run, folder: Path, outcome: Outcome | None, metrics: Sequ
 
 
 def _write(path: Path, rows: Sequence[Row], header_if_empty: Sequence[str] = ()) -> None:
-    with runs.replacing(path) as draft:
+    with files.replacing(path) as draft:
         write_table(draft, list(rows[0]) if rows else header_if_empty, [list(row.values()) for row in rows])

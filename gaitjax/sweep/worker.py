@@ -4,6 +4,7 @@ One process makes run after run, which keeps its imports and compiled programs. 
 because those import the caller's script again.
 """
 
+import errno
 import logging
 import os
 import pickle
@@ -15,6 +16,7 @@ import threading
 from collections.abc import Sequence
 
 from gaitjax import console, runtime
+from gaitjax.full_disk import NoRoomError
 from gaitjax.sweep.attempts import attempt
 from gaitjax.sweep.plan import Run
 
@@ -35,6 +37,8 @@ def complete(pending: Sequence[Run]) -> None:
             pickle.dump(pending, process.stdin)
             process.stdin.flush()
             status = process.wait()
+        if status == errno.ENOSPC:
+            raise NoRoomError("The sweep has stopped, because a disk is full. Its finished runs are kept.")
         left = [run for run in pending if not run.finished and not run.failure]
         if left and (status or len(left) == len(pending)):
             how = f"exited with status {status}" if status >= 0 else f"died of signal {-status}"
@@ -53,10 +57,14 @@ def serve() -> int:
 
 
 def attempt_while_lean(pending: Sequence[Run]) -> int:
-    """Attempt at least one run, and no more once peak memory has outgrown the first one's."""
+    """Attempt at least one run, and no more once peak memory has outgrown the first one's. Gives an exit status."""
     peaks = []
     for run in pending:
-        attempt(run)
+        try:
+            attempt(run)
+        except NoRoomError as error:
+            logger.error(error)
+            return errno.ENOSPC
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
         if peaks[-1] > _MOST_GROWTH * peaks[0]:
             break

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,7 +21,7 @@ _BETTER, _PLAINLY_BETTER = 0.95, 0.8  # of the error without any motion
 _PLAIN_CHANGE = 20  # levels of 255
 _FAINT_SIDE = 64  # blocks
 
-Motion: TypeAlias = Float[np.ndarray, "2 3"]
+type Motion = Float[np.ndarray, "2 3"]
 
 
 def exposure(picture: Picture, target: Picture) -> UInt8[np.ndarray, "256 1 3"]:

@@ -94,7 +94,7 @@ def _with_scenes(source: Source, known: Scene | None) -> Iterator[tuple[int, Pic
         yield tick, picture, scene
 
 
-def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+def _ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """The same items, made a little ahead of need on another core."""
     with ThreadPoolExecutor(1) as pool:
         coming = deque(pool.submit(next, items, None) for _ in range(_AHEAD))

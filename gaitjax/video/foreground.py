@@ -2,7 +2,6 @@
 
 import math
 from functools import cache, reduce
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ from gaitjax.video import shadows
 from gaitjax.video.camera import grey
 from gaitjax.video.source import Picture
 
-Binary: TypeAlias = UInt8[np.ndarray, "height width"]
+type Binary = UInt8[np.ndarray, "height width"]
 
 LEAST_CHANGE = 10  # levels of 255: compression moves a still scene by about this much
 _LEAST_FAINT = 6

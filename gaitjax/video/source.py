@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,8 +15,8 @@ from jaxtyping import UInt8
 from gaitjax.data import appearance, footage, frames, timing, tree, video
 from gaitjax.errors import InputError
 
-Picture: TypeAlias = UInt8[np.ndarray, "height width 3"]
-_Timed: TypeAlias = Iterator[tuple[float, Callable[[], Picture]]]
+type Picture = UInt8[np.ndarray, "height width 3"]
+type _Timed = Iterator[tuple[float, Callable[[], Picture]]]
 
 _SLOWEST_THINNED, _FASTEST = 23.5, 30.5  # frames a second
 _SHORT_SIDE = 720  # the most that is kept

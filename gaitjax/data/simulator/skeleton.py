@@ -4,7 +4,7 @@ The walker stays in place, as on a treadmill. Axes are (forward, left, up), the 
 """
 
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -12,8 +12,8 @@ from scipy.interpolate import CubicSpline
 
 from gaitjax.data.simulator.people import Person
 
-Points: TypeAlias = Float[np.ndarray, "time 3"]
-Pairs: TypeAlias = Float[np.ndarray, "2 time 3"]
+type Points = Float[np.ndarray, "time 3"]
+type Pairs = Float[np.ndarray, "2 time 3"]
 
 ANKLE_HEIGHT = 0.045
 HEEL_RADIUS, BALL_RADIUS, TOE_RADIUS = 0.022, 0.018, 0.012
