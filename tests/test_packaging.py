@@ -2,6 +2,7 @@
 
 import email
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -69,7 +70,7 @@ def test_the_wheel_names_its_licence_command_and_requirements(built):
     assert (about / "licenses" / "LICENSE").read_bytes() == (ROOT / "LICENSE").read_bytes()
     assert fields["Description-Content-Type"] == "text/markdown" and fields.get_payload().startswith("# gaitjax")
     assert "gaitjax = gaitjax.cli:main" in (about / "entry_points.txt").read_text()
-    listed = {Requirement(line.partition("#")[0]) for line in (ROOT / "requirements.txt").read_text().splitlines()}
+    listed = set(map(Requirement, re.findall(r"^\w\S*", (ROOT / "requirements.txt").read_text(), re.M)))
     assert {need for need in map(Requirement, fields.get_all("Requires-Dist")) if not need.marker} == listed
 
 
