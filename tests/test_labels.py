@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from gaitjax.data.conventions import read_ids, read_partition
 from gaitjax.data.labels import Label, person_key, read_labels
-from gaitjax.data.tables import write_table
+from gaitjax.data.spreadsheets import write_table
 from gaitjax.errors import InputError
 
 PEOPLE = {"1": Label(None, "F"), "2": Label(35.5, "M")}
@@ -46,6 +46,10 @@ def saved(tmp_path_factory):
 )
 def test_the_same_people_however_they_are_saved(saved, text):
     assert read_labels(saved(text)) == PEOPLE
+
+
+def test_a_row_of_totals_is_no_person(saved):
+    assert read_labels(saved("ID,age,sex\n1,,F\n2,35.5,M\nAverage,35.5,\nTOTAL,355,2\n")) == PEOPLE
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])

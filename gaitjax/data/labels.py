@@ -19,6 +19,7 @@ _COLUMNS = {
 _MISSING = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown")
 _SEXES = {"f": "F", "female": "F", "woman": "F", "m": "M", "male": "M", "man": "M"}
 _NUMBER = r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?"
+_SUMMARIES = ("total", "grand total", "average")
 _OLDEST = 120
 
 
@@ -52,6 +53,8 @@ def read_labels(path: str | Path) -> dict[str, Label]:
     for line, row in rows:
         where = f"{path}, line {line}"
         cells = {key: row[found[0]] for key, found in places.items()}
+        if cells["id"].casefold() in _SUMMARIES:
+            continue
         check_legible(cells.values(), where)
         if not cells["id"]:
             raise InputError(f"{where} has no ID. Add it, or delete the line.")

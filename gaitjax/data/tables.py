@@ -1,4 +1,4 @@
-"""Small text tables, read as people save them and written so that a spreadsheet runs nothing."""
+"""Reading small text tables as people save them."""
 
 import csv
 import io
@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-from gaitjax.data.catalog import Catalog, Reason, Skip
+from gaitjax.data.catalog import Catalog
+from gaitjax.data.spreadsheets import write_skipped as write_skipped
+from gaitjax.data.spreadsheets import write_table as write_table
 from gaitjax.errors import InputError
 
 LARGEST_BYTES = 64 << 20
@@ -81,7 +82,7 @@ def read_table(
     number, delimiter, header = found
     reader = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        rows = [(number + reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(number + reader.line_num, [cell.strip() for cell in row]) for row in reader if _is_filled(row)]
     except csv.Error as error:
         raise InputError(f"{path}, line {number + reader.line_num}: {error}. Check its quotation marks.") from None
     for line, row in rows:
@@ -89,22 +90,9 @@ def read_table(
             raise InputError(
                 f"{path}, line {line} has more cells than the header. Quote a value that holds {delimiter!r}."
             )
-    # A line of dashes or other marks alone is as good as blank.
-    filled = [(line, row) for line, row in rows if any(c.isalnum() or c == _ILLEGIBLE for c in "".join(row))]
-    return header, [(line, row + [""] * (len(header) - len(row))) for line, row in filled]
+    return header, [(line, row + [""] * (len(header) - len(row))) for line, row in rows]
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """A CSV file in which text that a spreadsheet would take for a formula is prefixed with an apostrophe."""
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        csv.writer(file).writerows([_as_text(cell) for cell in row] for part in ([header], rows) for row in part)
-
-
-def write_skipped(path: Path, skipped: Iterable[Skip]) -> None:
-    """Everything that was left out, with the reason and the remedy."""
-    rows = ((skip.path, skip.amount, *Reason[skip.reason].value, skip.detail) for skip in skipped)
-    write_table(path, ("path", "count", "unit", "reason", "remedy", "detail"), rows)
-
-
-def _as_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+def _is_filled(row: list[str]) -> bool:
+    """A line of dashes or other marks alone is as good as blank."""
+    return any(letter.isalnum() or letter == _ILLEGIBLE for letter in "".join(row))
