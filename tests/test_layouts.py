@@ -330,6 +330,7 @@ def test_walks_and_people_may_be_called_train_or_test(tmp_path, paths):
     [
         (["leeds/ann/monday", "york/ann/friday", "york/bob/monday"], "monday is no usual name for a view"),
         ([f"{view}/ann/{take}" for view in ("000", "090") for take in (1, 2, 15)], "1 is no usual name for a view"),
+        (["leeds/ann/00", "leeds/ann/01", "york/bob/00", "york/bob/01"], "01 is no usual name for a view"),
         (["train/leeds/ann/w", "test/york/bob/w"], "w is no usual name for a view"),
         (["ann/may-1/w/090", "ann/may-2/w/090", "bob/may-3/w/090"], "folders above, such as ann and bob"),
         (["Site_A/ann/090", "site 2/bob/090"], "Site_A is no usual name for a person"),

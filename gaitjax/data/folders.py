@@ -104,7 +104,7 @@ def doubt_about_people(catalog: Catalog) -> str | None:
     others = [view for view in views if not _is_view(view)]
     if catalog.groups:
         return f"the people could as well be the folders above, such as {' and '.join(catalog.groups[:2])}"
-    if 2 * len(others) > len(views):
+    if others and 2 * len(others) >= len(views):  # of two walks numbered 0 and 1, the first passes for an angle
         return f"{others[0]} is no usual name for a view, so the levels could as well be site/person/walk"
     if catalog.walks[0].sequence and all(_GROUP.fullmatch(subject.casefold()) for subject in subjects):
         return f"{min(subjects)} is no usual name for a person"
