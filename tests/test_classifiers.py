@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from scipy.special import expit
 from sklearn.datasets import load_digits
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
@@ -136,6 +137,16 @@ def test_the_adapter_gives_scikit_learns_scores_and_refits_only_for_a_new_state(
     assert_allclose(stage.apply(first, TEST.x), expected, atol=1e-5)
     monkeypatch.setattr(SVC, "fit", None)
     assert_allclose(stage.apply({name: part.copy() for name, part in first.items()}, TEST.x), expected, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_logistic_regression_minimises_its_loss_at_the_given_c():
+    """At the minimum the weights are C X' (y - p), whatever scikit-learn calls its penalty."""
+    stage, two = scikit(name="logistic", C=0.05, tol=1e-8), TRAIN.take(TRAIN.y < 2)
+    state = fit(stage, two)
+    origin, *corners = stage.apply(state, np.eye(7, 6, -1))[:, 1]
+    errors = two.y - expit(stage.apply(state, two.x)[:, 1])
+    assert_allclose(np.array(corners) - origin, 0.05 * errors @ two.x, atol=2e-3)
 
 
 @every_classifier

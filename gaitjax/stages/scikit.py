@@ -53,7 +53,7 @@ def scikit(*, name: str = "svm", **settings: Any) -> Stage:
     known = estimator().get_params()
     for setting in settings:
         check_choice("setting", setting, known)
-    tunable = recipe.setting is not None and recipe.setting not in settings
+    tunable = recipe.setting is not None and settings.keys().isdisjoint((recipe.setting, "alpha"))
     options: list[dict] = [{recipe.setting: value} for value in recipe.values] if tunable else [{}]
     latest: dict[bytes, Any] = {}
 
@@ -64,10 +64,12 @@ def scikit(*, name: str = "svm", **settings: Any) -> Stage:
             digest.update(np.ascontiguousarray(array).data)
         if digest.digest() not in latest:
             seeded = {"random_state": int(seed)} if "random_state" in known else {}
+            arguments = recipe.defaults | seeded | options[int(option)] | settings
             try:
-                model = estimator(**{**recipe.defaults, **seeded, **options[int(option)], **settings})
-                model.fit(features(rows), labels)
-            except ValueError as error:
+                if name == "logistic" and "C" in arguments:  # scikit-learn deprecates C for this estimator alone
+                    arguments["alpha"] = 1 / arguments.pop("C")
+                model = estimator(**arguments).fit(features(rows), labels)
+            except (ValueError, TypeError, ZeroDivisionError) as error:
                 raise InputError(f"scikit-learn could not fit {name!r}: {error}") from error
             latest.clear()
             latest[digest.digest()] = model
