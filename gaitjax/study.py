@@ -177,6 +177,8 @@ def _check_settings(config: ConfigDict) -> None:
     check_whole("data.people", data.people, 0)
     check_whole("images.size", config.images.size or data.size, SIZES[0], SIZES[-1])
     check_whole("images.width", config.images.width, 0)
+    check_whole("images.frames", config.images.frames, 1, MOST_FRAMES)
+    check_whole("images.cycles", config.images.cycles, 0, MOST_FRAMES)
     check_whole("simulated.people", config.simulated.people, 1, _MOST_SIMULATED_PEOPLE)
     check_whole("simulated.frames", config.simulated.frames, 1, MOST_FRAMES)
     check_share("protocol.test_share", protocol.test_share)

@@ -14,6 +14,7 @@ import numpy as np
 
 from gaitjax import runs
 from gaitjax.data.conventions import convention_of
+from gaitjax.errors import InputError
 from gaitjax.evaluation import classification, protocols, recognition, years
 from gaitjax.evaluation.identification import Walks, cross_view
 from gaitjax.evaluation.matchers import by_classifier
@@ -40,6 +41,10 @@ def model_name(study: Study, split: protocols.Split) -> str:
     """A folder's name. Views go by number, because their names are the user's text."""
     view = "" if split.view is None else f"_view{np.unique(study.views).searchsorted(split.view)}"
     return f"fold{split.fold}{view}"
+
+
+def _title(split: protocols.Split) -> str:
+    return f"Fold {split.fold}" + ("" if split.view is None else f", view {split.view}")
 
 
 class _Answers(NamedTuple):
@@ -81,6 +86,7 @@ def _answers(system: System, study: Study, folder: Path, seed: int, leak: bool =
             start = time.perf_counter()
             scores[section, name].append(np.asarray(head.apply(head_state, test)))
             seconds[section, name]["predict_seconds"] += time.perf_counter() - start
+            _check_answered(scores[section, name][-1], name, study, split)
             seconds[section, name]["fit_seconds"] += entries[f"{section}/{name}"]["fit_seconds"]
 
     for split in study.splits:
@@ -92,8 +98,28 @@ def _answers(system: System, study: Study, folder: Path, seed: int, leak: bool =
     return _Answers({contest: np.concatenate(found) for contest, found in scores.items()}, by_walk, seconds, journals)
 
 
+def _check_answered(found: np.ndarray, head: str, study: Study, split: protocols.Split) -> None:
+    """A last step can ruin the weights after the last loss was seen, and `argmax` would make a class of NaN."""
+    if np.isnan(AgeAndSex(*found.T).years if study.task.name == "years" else found).any():
+        raise InputError(
+            f"{_title(split)}: the head {head} answers NaN, so its training diverged. "
+            "Lower its learning_rate, and train in a new workdir."
+        )
+
+
+def _check_teachable(study: Study) -> None:
+    """Every model has two classes to tell apart, so that the last is not refused after the others have trained."""
+    for split in study.splits:
+        if len(taught := np.unique(study.task.y[study.owners[split.train]])) < 2:
+            raise InputError(
+                f"{_title(split)}: every walk to train on has the {study.task.name} {study.task.classes[taught[0]]}. "
+                "Add people of another class, or change protocol.folds, per_view or validation_share."
+            )
+
+
 def classify(system: System, study: Study, folder: Path, seed: int, leak: bool = False) -> Outcome:
     """A task with fixed classes."""
+    _check_teachable(study)
     answers = _answers(system, study, folder, seed, leak)
     splits = [study.by_walk(split) for split in study.splits]
     tested, rows = (np.concatenate([split.test for split in level]) for level in (splits, study.splits))
@@ -209,8 +235,9 @@ def _learning_material(
     study: Study, split: protocols.Split, seed: int, factors: np.ndarray | None = None
 ) -> tuple[jax.Array, Examples, Examples]:
     """The arguments of `fit`. No test row is among them."""
-    view, unit = "" if split.view is None else f", view {split.view}", study.recipe.unit
-    logger.info("Fold %d%s: %s %s to train on, %s to test", split.fold, view, len(split.train), unit, len(split.test))
+    logger.info(
+        "%s: %s %s to train on, %s to test", _title(split), len(split.train), study.recipe.unit, len(split.test)
+    )
     people = np.unique(study.subjects, return_inverse=True)[1]
     conditions = np.unique([condition_of(walk.sequence) for walk in study.walks], return_inverse=True)[1]
     known = {"condition": conditions, "age": study.task.ages, "female": study.task.female}

@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gaitjax import cli, config, console, experiment, main, runs
+from gaitjax import cli, config, console, experiment, main, runs, system
 from gaitjax.data import simulator
 from gaitjax.errors import InputError
 from gaitjax.prediction import predict
@@ -110,6 +110,17 @@ def test_predict_picks_the_views_models_and_says_why_it_cannot_answer(age_run, o
     assert predict(workdir, [walk], view="0")[0]["scores"] != answer["scores"]
 
 
+def test_a_model_takes_frames_of_any_size_and_refuses_images_of_another(age_run, ou_mvlp, tmp_path):
+    workdir, walk = age_run[0], ou_mvlp / "Silhouette_090-00" / "00003"
+    for file in walk.iterdir():
+        Image.fromarray(np.pad(Image.open(file), ((40, 9), (70, 3)))).save(tmp_path / file.name)
+    [padded], [answer] = (predict(workdir, [path], view="90") for path in (tmp_path, walk))
+    assert padded["scores"] == pytest.approx(answer["scores"], abs=1e-3)
+    head = system.build_system(config.load("ou_isir", TINY)).heads["cnn"]
+    with pytest.raises(InputError, match=r"trained on inputs of shape \(32, 32\), not \(64, 64\)"):
+        head.apply(runs.load_stage(workdir, "fold1_view0", "heads/cnn"), np.zeros((1, 64, 64), np.uint8))
+
+
 def test_test_labels_change_no_prediction_and_predict_repeats_them(ou_mvlp, tmp_path):
     def predictions(name, test_age):
         ages = {number: test_age if number % 2 == 0 else 7 * number for number in range(1, 13)}
@@ -140,6 +151,7 @@ def test_the_cnn_learns_true_labels_and_scores_chance_on_shuffled_ones(tmp_path)
 
 def test_the_leak_beats_chance_on_random_labels_and_is_marked_and_refused(tmp_path, capsys):
     flags = ["--config=ou_isir:leak", f"--workdir={tmp_path}", "--config.heads.cnn.model.widths=16,32"]
+    flags += ["--config.protocol.folds=0", "--config.protocol.test_share=0.5"]  # the first of its two folds
     assert main.main([*flags, "--config.simulated.frames=12", "--config.data.size", "32"]) == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["valid"] is False
@@ -195,6 +207,7 @@ def test_a_run_on_geis_names_its_image_and_can_judge_frames(ou_mvlp, tmp_path):
         ("--config.data.people=-3", "data.people=-3 must be a whole number of at least 0"),
         ("--config.simulated.frames=1e8", "from 1 to 5,000"),
         ("--config.simulated.people=1e9", "from 1 to 1,000,000"),
+        ("--config.images.cycles=1e30", "from 0 to 5,000"),
         ("--config.protocol.folds=1", "at least 2"),
         ("--config.protocol.test_share=20", "between 0 and 1"),
         ("--epochs=3", "--config.KEY=VALUE"),
@@ -208,6 +221,53 @@ def test_bad_input_is_a_message_and_writes_nothing(flag, message, tmp_path, caps
     assert main.main(["--config=ou_isir:quick", f"--workdir={tmp_path / 'run'}", flag]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
+
+
+CAPPED_RUNS = """
+import resource, sys
+from gaitjax import experiment, main
+from gaitjax.evaluation import summary
+
+with open("/proc/self/statm") as status:
+    cap = int(status.read().split()[0]) * resource.getpagesize() + (200 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for key in sys.argv[1:]:
+    assert main.main(["--config=gei_identity", f"--config.{key}=1e9"]) == 2
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+def test_settings_past_the_limits_are_refused_in_little_memory(tmp_path):
+    keys = "data.size", "images.size", "images.frames", "images.cycles", "simulated.people", "simulated.frames"
+    command = [sys.executable, "-c", CAPPED_RUNS, *keys]
+    told = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True, timeout=120).stderr
+    assert re.findall(r"error: (\S+)=1000000000 must be a whole number from", told) == list(keys)
+
+
+def test_a_class_absent_from_a_fold_counts_as_missed_and_a_fold_of_one_class_is_named(tmp_path):
+    data = simulator.write(tmp_path / "data", "casia_b", people=4, frames=12, views=(90,), sequences=("nm-01", "bg-01"))
+    (data / "001/bg-01").rename(data / "001/cl-01")
+    settings = {"data.path": data, "encoder.order": (), "heads.order": ("kelm",), "protocol.folds": 4}
+    results = run("gei_classifiers", tmp_path / "run", protocol__validation_share=0.0, **settings)
+    assert results["classes"] == ["bg", "cl", "nm"]
+    confusion = np.array(results["confusion"])
+    assert (confusion.sum(axis=1).tolist(), confusion[1, 1]) == ([3, 1, 4], 0)
+    assert results["metrics"]["balanced_accuracy"] == pytest.approx(np.mean(confusion.diagonal() / [3, 1, 4]))
+
+    for walk in data.glob("*/bg-01"):
+        shutil.rmtree(walk)
+    with pytest.raises(InputError, match=r"Fold \d: every walk to train on has the condition nm"):
+        run("gei_classifiers", tmp_path / "refused", protocol__validation_share=0.0, **settings)
+    assert not (tmp_path / "refused/models").exists()
+
+
+def test_weights_that_the_last_step_ruined_give_no_score(ou_mvlp, tmp_path):
+    one_step = {"epochs": 1, "batch_size": 64, "schedule": "constant", "learning_rate": 1e30}
+    settings = {f"heads.two_layer.{key}": value for key, value in one_step.items()}
+    settings |= {"data.path": ou_mvlp, "task.name": "view", "encoder.order": (), "heads.order": ("two_layer",)}
+    with pytest.raises(InputError, match="two_layer answers NaN, so its training diverged"):
+        run("gei_classifiers", tmp_path, protocol__validation_share=0.0, **settings)
+    assert not (tmp_path / "results.json").exists()
 
 
 @pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])

@@ -166,7 +166,7 @@ def test_an_identity_encoder_has_no_output_for_a_test_person(tmp_path):
         ({"protocol.split": "video"}, "Choose from 'person', 'walk', 'frame'"),
         ({"protocol.split": "frame", "images.kind": "gei"}, "needs single frames"),
         ({"images.size": 512, "images.frames": 48, "pages": 1}, "Lower data.size"),
-        ({"images.frames": 0}, "at least one frame"),
+        ({"images.frames": 0}, "images.frames=0 must be a whole number from 1"),
         ({"encoder.cnn.epochs": 0}, "weights random"),
     ],
 )
