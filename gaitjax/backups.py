@@ -55,9 +55,10 @@ def backed_up(workdir: Path, folder: Path, minutes: float) -> Iterator[None]:
 
 
 def _number_of(backup: Path) -> int:
-    """Backups count up from 1. One that is missing or damaged counts as 0."""
+    """Backups count up from 1. One that is missing, damaged or unfinished counts as 0."""
     with suppress(FileNotFoundError, zipfile.BadZipFile), zipfile.ZipFile(backup) as archive:
-        return int(archive.comment) if archive.testzip() is None else 0
+        # An interrupted zip is closed as a valid one, so the number is written last.
+        return int(archive.comment or 0) if archive.testzip() is None else 0
     return 0
 
 

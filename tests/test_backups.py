@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from unittest import mock
 
 import pytest
 
@@ -19,6 +20,19 @@ def test_the_newest_whole_backup_is_restored(tmp_path, damaged, restored):
         file.write_bytes(file.read_bytes().replace(b"2" * 50, bytes(50)).replace(b"3" * 50, bytes(50)))
     with backed_up(tmp_path / "new", drive, 10):
         assert [file.read_text()[0] for file in tmp_path.glob("new/state")] == list(restored or "")
+
+
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError])
+def test_a_backup_that_was_interrupted_gives_way_to_the_one_before(tmp_path, fault):
+    drive, state = tmp_path / "drive", tmp_path / "old" / "state"
+    with backed_up(state.parent, drive, 10):
+        state.parent.mkdir()
+        state.write_text("first")
+    failing = mock.patch.object(zipfile.ZipFile, "write", side_effect=fault)
+    with failing, pytest.raises(fault), backed_up(state.parent, drive, 10):
+        state.write_text("second")
+    with backed_up(tmp_path / "new", drive, 10):
+        assert (tmp_path / "new" / "state").read_text() == "first"
 
 
 def test_a_backup_never_replaces_a_workdir_that_is_still_there(tmp_path):
