@@ -172,14 +172,15 @@ def test_a_new_runtime_goes_on_from_drive_to_the_same_result(colab, tmp_path, mo
 @pytest.mark.parametrize(
     ("source", "given"), [(str(ROOT), str(ROOT)), ("file:///clone", "git+file:///clone"), ("git+file:///a",) * 2]
 )
-def test_pip_is_held_to_the_runtimes_jax(colab, tmp_path, monkeypatch, source, given):
+def test_pip_keeps_the_runtimes_jax_and_what_the_kernel_has_imported(colab, tmp_path, monkeypatch, source, given):
     (tmp_path / "libtpu-0.0.1.dist-info").mkdir()
     (tmp_path / "libtpu-0.0.1.dist-info" / "METADATA").write_text("Name: libtpu\nVersion: 0.0.1\n")
     monkeypatch.syspath_prepend(tmp_path)
     run("colab", only=["install"], **colab.parameters | {"SOURCE": source})
     alone, rest = (call.args[0][5:] for call in colab.pip.call_args_list)
     assert alone == ["--no-deps", given]
-    assert {"libtpu==0.0.1", *(f"{name}=={metadata.version(name)}" for name in ("jax", "jaxlib"))} <= set(rest)
+    kept = "jax", "jaxlib", "libtpu", "matplotlib", "numpy", "pillow", "protobuf"
+    assert {f"{name}=={metadata.version(name)}" for name in kept} <= set(rest)
     names = {Requirement(need).name for need in rest}
     assert "flax" in names and not names & {"gaitjax", "pytest"}
 
