@@ -177,7 +177,7 @@ READINGS = (
 )
 
 
-@pytest.mark.parametrize("page", filter(python_blocks, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [*filter(python_blocks, PAGES)], ids=name_of)
 def test_python_examples_run(page, reader):
     readings = {reading.__name__.rstrip("_"): reading for reading in READINGS}
     readings.get(page.stem, lambda: run(name_of(page)))()
@@ -190,7 +190,9 @@ def halves():
 def test_the_sixth_paper_trains_predicts_and_declares_a_sweep(tmp_path):
     file = tmp_path / "halves.py"
     file.write_text(halves() + python_blocks(ROOT / "docs/sweeps.md")[0])
-    results = experiment.run(config.load(str(file)), tmp_path / "run")
+    results = experiment.run(
+        config.load(str(file), {"simulated.people": 100, "simulated.frames": 16}), tmp_path / "run"
+    )
     assert results["metrics"]["accuracy"] > results["baseline"]["accuracy"] + 0.1
     walks = simulator.write(tmp_path / "walks", "folders", people=1, seed=1)
     with pytest.raises(InputError, match="--config"):
@@ -205,7 +207,7 @@ def filled_in(words):
     return [examples.get(word, word) for word in (word.strip("[]").removesuffix("...") for word in words) if word]
 
 
-@pytest.mark.parametrize("page", filter(commands, [*PAGES, *CONFIGS]), ids=name_of)
+@pytest.mark.parametrize("page", [*filter(commands, PAGES + CONFIGS)], ids=name_of)
 def test_commands_name_flags_and_settings_that_exist(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("halves.py").write_text(halves())
@@ -229,7 +231,7 @@ def without_training(page):
     return [words for words in lines if not {"runs/halves", "DIR", "[--config"} & {*words}]
 
 
-@pytest.mark.parametrize("page", filter(without_training, PAGES), ids=name_of)
+@pytest.mark.parametrize("page", [*filter(without_training, PAGES)], ids=name_of)
 def test_commands_that_train_nothing_run(page, reader):
     for words in without_training(page):
         status, printed, notes = command(*words)
@@ -261,6 +263,11 @@ def test_links_lead_to_a_file_and_a_heading(page):
     for file, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{file}#{anchor}"
+
+
+def test_benchmarks_that_are_mentioned_in_passing_exist():
+    scripts = {script for page in PAGES for script in re.findall(r"benchmarks/\w+\.py", prose(page))}
+    assert scripts and [script for script in scripts if not (ROOT / script).exists()] == []
 
 
 def test_the_readme_leads_to_every_page():
