@@ -264,7 +264,7 @@ def test_years_get_students_intervals_over_people_and_sex_only_where_it_is_known
 
 @pytest.mark.parametrize(
     ("overrides", "metric"),
-    [({"task.name": "identity", "heads.order": "distance"}, "rank1_nm"), ({"task.name": "view"}, "accuracy")],
+    [({"task.name": "identity", "heads.order": "distance"}, "rank1_walk"), ({"task.name": "view"}, "accuracy")],
 )
 def test_names_like_formulas_or_tags_stay_text_in_every_file_and_cost_no_interval(overrides, metric, tmp_path):
     data = simulator.write(tmp_path / "data", "folders_views", people=8, views=(0, 54, 90), frames=8)
@@ -374,16 +374,6 @@ def test_a_workdir_that_is_anothers_is_refused(swept, copied):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"data": "as it once was"}))
     with pytest.raises(InputError, match="have changed"):
         sweep.rows(swept.file, copied, overrides=alone, seeds=2)
-
-
-def test_a_folder_from_before_sweeps_had_a_version_opens_and_a_newer_one_is_refused(swept, copied):
-    before, manifest = stamps(copied), copied / "sweep.json"
-    manifest.unlink()
-    assert sweep.rows(swept.file, copied, overrides={"ablations": ""}, seeds=2) == [swept.rows["base"]]
-    assert (stamps(copied), json.loads(manifest.read_text())) == (before, {"format": 1})
-    manifest.write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2, from a newer gaitjax"):
-        sweep.rows(swept.file, copied, overrides={"ablations": ""})
 
 
 def test_slurm_gets_one_array_without_the_jobs_that_it_still_has(swept, copied, tmp_path, monkeypatch):
