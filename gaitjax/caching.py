@@ -4,7 +4,6 @@ import hashlib
 import json
 import logging
 import os
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -23,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 _LIMIT, _USUAL_GB = "GAITJAX_FEATURES_GB", 20
 _DECIDING_CODE = ("images", "models", "numerics", "stages")
-_ABSENT_OR_DAMAGED = (FileNotFoundError, ValueError, KeyError, EOFError, zipfile.BadZipFile)
 
 
 def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
@@ -39,7 +37,7 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
             return stage.fit(key, train, validation)
         arguments = jax.random.key_data(key), train, validation
         with _entry("fit", [settings, _weights_stamp(settings)], arguments) as path:
-            with suppress(*_ABSENT_OR_DAMAGED):
+            with suppress(*files.UNREADABLE):
                 notes, state = json.loads((path / "journal.json").read_bytes()), checkpoints.load(path / "state")
                 logger.info("Reusing a network that was trained in the same way, from %s", path)
                 journal.record(**notes, from_cache=True)
@@ -54,7 +52,7 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
         if hosts.several():
             return stage.apply(state, x)
         with _entry("apply", settings, (state, x)) as path:
-            with suppress(*_ABSENT_OR_DAMAGED), np.load(path / "output.npz") as arrays:
+            with suppress(*files.UNREADABLE), np.load(path / "output.npz") as arrays:
                 return arrays["output"]
             output = np.array(stage.apply(state, x))
             with files.replacing(path / "output.npz") as draft, draft.open("wb") as file:

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from gaitjax import full_disk
 from gaitjax.errors import InputError
 
 LOCK = ".lock"
+UNREADABLE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
+"""What reading a damaged file can raise. One flipped bit can make a zip look encrypted, or point before its start."""
 
 
 @contextmanager

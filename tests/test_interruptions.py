@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import jax
@@ -18,6 +19,7 @@ import pytest
 
 from gaitjax import checkpoints, config, experiment, files, sweep
 from gaitjax.caching import cached
+from gaitjax.errors import InputError
 from gaitjax.full_disk import NoRoomError
 from gaitjax.gallery import store
 from gaitjax.stage import Examples, Stage
@@ -150,6 +152,20 @@ def test_a_killed_enrolment_or_a_full_disk_leaves_the_gallery_and_no_trace_of_th
     assert contents(tmp_path, "*") == before
     add("cat")
     assert store.read(tmp_path).names == ["ann", "cat"]
+
+
+def test_a_gallery_with_any_one_byte_damaged_is_read_rightly_or_refused(tmp_path):
+    store.add(tmp_path, store.Gallery({"digest": "0", "name": "a test"}, ["ann"], ["1"], np.ones((1, 2, 3))))
+    file = tmp_path / "gallery.npz"
+    whole = file.read_bytes()
+    for at, bit in product(range(len(whole)), (1, 128)):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ bit]) + whole[at + 1 :])
+        try:
+            found = store.read(tmp_path)
+        except InputError as error:
+            assert "is damaged" in str(error)
+        else:
+            assert (found.names, found.embeddings.tolist()) == (["ann"], [[[1] * 3] * 2])
 
 
 @pytest.mark.parametrize("keep", [0, 0.5])

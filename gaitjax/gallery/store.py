@@ -1,7 +1,6 @@
 """A gallery on disk: a folder that only its owner can open, with one file that is replaced whole. Needs no JAX."""
 
 import json
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,7 +83,9 @@ def read(gallery: str | Path, encoder: dict[str, str] | None = None) -> Gallery:
                     raise ValueError
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"There is no gallery at {gallery}. `gaitjax enroll` makes one.") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except PermissionError:
+        raise
+    except files.UNREADABLE:
         raise InputError(f"{file} is damaged, or not gaitjax's. Restore it from a copy, or enrol afresh.") from None
     files.refuse_newer(gallery, version, FORMAT)
     if encoder and encoder["digest"] != found.encoder["digest"]:
