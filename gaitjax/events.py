@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-AddPoint = Callable[[int, Mapping[str, float]], None]
+type AddPoint = Callable[[int, Mapping[str, float]], None]
 """`add(step, {"loss/training": 0.3})`."""
 
 

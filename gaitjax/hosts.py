@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from gaitjax import full_disk
 from gaitjax.errors import InputError
-
-T = TypeVar("T")
 
 _SECONDS_TO_LEAVE = 30  # how long a process that has failed alone waits for the others, before it ends them
 # Messages travel in pieces of two sizes, as each size is one more program to compile.

@@ -14,8 +14,8 @@ from gaitjax.evaluation import classification, years
 from gaitjax.evaluation.tasks import Task
 from gaitjax.sweep.intervals import Score, score_of
 
-Columns = Mapping[str, np.ndarray]
-Terms = dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]
+type Columns = Mapping[str, np.ndarray]
+type Terms = dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]
 """The arguments of `score_of`, by metric."""
 
 

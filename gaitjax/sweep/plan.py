@@ -64,7 +64,7 @@ class Run(NamedTuple):
         return self.folder.with_suffix(".error.txt")
 
 
-Plan = list[list[Run]]
+type Plan = list[list[Run]]
 """For each variant, a run for each seed."""
 
 

@@ -14,10 +14,10 @@ from gaitjax.sweep.intervals import Score, half_width
 from gaitjax.sweep.outcomes import Outcome, read_outcome
 from gaitjax.sweep.variants import Variant, in_words
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 """A cell without a figure is None."""
 
-BySeed = dict[int, Outcome]
+type BySeed = dict[int, Outcome]
 
 PAIRED, IS_BASE = "paired", "the base"
 _OF_SCORE = ("", "_low", "_high", "_trivial", "_seed_sd")
