@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import gaitjax
-from gaitjax import runs
+from gaitjax import files
 from gaitjax.data.records import Record
 from gaitjax.data.samples import rows_of
 from gaitjax.errors import InputError
@@ -58,9 +58,9 @@ def export(
         "versions": {"gaitjax": gaitjax.__version__, "jax": jax.__version__},
     }
     file.parent.mkdir(parents=True, exist_ok=True)
-    with runs.replacing(file) as draft:
+    with files.replacing(file) as draft:
         draft.write_bytes(exported.serialize())
-    runs.write_json(notes, description)
+    files.write_json(notes, description)
     return description
 
 

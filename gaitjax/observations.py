@@ -14,8 +14,9 @@ from gaitjax import quality
 from gaitjax.data import records, timing
 from gaitjax.data.catalog import Skip, Walk, describe_skipped
 from gaitjax.data.energy import Recipe
+from gaitjax.data.folders import is_angle
 from gaitjax.data.frames import read_gei
-from gaitjax.data.layouts import FootageError, is_angle, survey
+from gaitjax.data.layouts import FootageError, survey
 from gaitjax.data.records import Record
 from gaitjax.data.samples import rows_of as rows_of  # documented here, beside `observe`
 from gaitjax.data.tree import IMAGE_SUFFIXES, archive_of

@@ -10,8 +10,8 @@ import joblib
 from ml_collections import ConfigDict
 
 import gaitjax
-from gaitjax import runs
-from gaitjax.data.tables import write_skipped, write_table
+from gaitjax import files, runs
+from gaitjax.data.spreadsheets import write_skipped, write_table
 from gaitjax.evaluation import report, strip
 from gaitjax.study import Study
 from gaitjax.system import substitutes
@@ -44,18 +44,17 @@ def save(folder: Path, study: Study, results: dict[str, Any], predictions: dict[
     """Each file is whole or absent."""
     if results["notices"]:
         predictions = predictions | {"notice": [" ".join(results["notices"])] * len(predictions["subject"])}
-    with runs.replacing(folder / "predictions.csv") as draft:
+    with files.replacing(folder / "predictions.csv") as draft:
         write_table(draft, list(predictions), zip(*predictions.values(), strict=True))
-    with runs.replacing(folder / "skipped.csv") as draft:
+    with files.replacing(folder / "skipped.csv") as draft:
         write_skipped(draft, study.skipped)
     shown = strip.choose(study.walks, study.by_walk(study.splits[0]).train)
     factor = 1 if results["valid"] else study.task.y[shown] + 1
     pictures = strip.pictures(
         study.walks[shown], next(study.prepared.records([study.records[shown]])), study.recipe, factor
     )
-    with runs.replacing(folder / "report.html") as draft:
-        draft.write_text(report.html(results, pictures), encoding="utf-8", errors="backslashreplace")
-    runs.write_json(folder / runs.RESULTS, results)  # last, so that it marks the run as finished
+    files.write_text(folder / "report.html", report.html(results, pictures))
+    files.write_json(folder / runs.RESULTS, results)  # last, so that it marks the run as finished
 
 
 def _environment() -> dict[str, Any]:

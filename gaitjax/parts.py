@@ -31,8 +31,8 @@ def part(factory: Callable[..., Any], **settings: Any) -> ConfigDict:
         raise InputError(f"{factory.__name__}: {error}. It takes {', '.join(signature.parameters)}.") from None
     if built := [name for name, value in settings.items() if callable(value) or isinstance(value, Stage)]:
         raise InputError(f"{factory.__name__}: a run could not store {built[0]}. List it with part(factory, ...).")
-    if settings.get("augmentation") and "augment" in signature.parameters and "augment" not in settings:
-        raise InputError(f"{factory.__name__}: add augment=True to use the augmentation, or False to keep it off.")
+    if factory is stages.network:  # a switch that the command line can turn either way
+        settings.setdefault("augment", bool(settings.get("augmentation")))
     return ConfigDict({"part": factory, **_defaults(factory), **settings}, type_safe=False)
 
 

@@ -15,7 +15,6 @@ import jax
 
 from gaitjax import checkpoints, files, full_disk, hosts, journal, parts
 from gaitjax.errors import InputError
-from gaitjax.files import replacing, write_json  # noqa: F401
 from gaitjax.stage import State
 
 FORMAT = 1

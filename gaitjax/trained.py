@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,19 +12,23 @@ from gaitjax import config, parts, runs
 from gaitjax.data.catalog import unpadded
 from gaitjax.data.energy import Recipe
 from gaitjax.errors import InputError
-from gaitjax.stage import Inputs
+from gaitjax.stage import Inputs, Stage, State, chain
 
 logger = logging.getLogger(__name__)
 
 
 class Trained(NamedTuple):
-    """`manifest` is run.json. A run with no `classes` matches walks with a gallery."""
+    """`manifest` is run.json. A run with no `classes` matches walks with a gallery.
+
+    `stage` is the encoder and, with classes, the first head. All the models share it, and so its compiled programs.
+    """
 
     folder: Path
     manifest: dict[str, Any]
     settings: ConfigDict
     recipe: Recipe
     classes: list[str]
+    stage: Stage
 
     @property
     def metric(self) -> str:
@@ -31,14 +36,14 @@ class Trained(NamedTuple):
         heads = self.settings.heads
         return next((heads[name].metric for name in heads.order if "metric" in heads[name]), "euclidean")
 
+    def state(self, model: str) -> State:
+        """What one model has learnt, for `stage`."""
+        head = {"head": f"heads/{self.settings.heads.order[0]}"} if self.classes else {}
+        return {key: runs.load_stage(self.folder, model, at) for key, at in {"encoder": "encoder", **head}.items()}
+
     def function(self, model: str) -> Callable[[Inputs], Any]:
-        """From rows to one model's output: the first head's or, without classes, the encoder's."""
-        encoder, state = parts.build(self.settings.encoder), runs.load_stage(self.folder, model, "encoder")
-        if not self.classes:
-            return lambda x: encoder.apply(state, x)
-        name = self.settings.heads.order[0]
-        head, head_state = parts.build(self.settings.heads[name]), runs.load_stage(self.folder, model, f"heads/{name}")
-        return lambda x: head.apply(head_state, encoder.apply(state, x))
+        """From rows to one model's output."""
+        return partial(self.stage.apply, self.state(model))
 
     def models_for(self, view: str) -> list[str]:
         """The models, one a fold, that judge a walk from this view. "" is a view that is not known."""
@@ -71,4 +76,6 @@ def open_run(run: str | Path, config_file: str | None = None) -> Trained:
     if not (folder / runs.RESULTS).exists():
         raise InputError(f"{folder} has not finished. Run its training command again to finish it.")
     settings = parts.from_plain(manifest["config"], config.definitions(config_file) if config_file else {})
-    return Trained(folder, manifest, settings, Recipe(**manifest["images"]), manifest["classes"])
+    head = {"head": parts.build(settings.heads[settings.heads.order[0]])} if manifest["classes"] else {}
+    stage = chain(encoder=parts.build(settings.encoder), **head)
+    return Trained(folder, manifest, settings, Recipe(**manifest["images"]), manifest["classes"], stage)

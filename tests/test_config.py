@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gaitjax import config, images, models, parts, runs, stages, system
+from gaitjax import config, files, images, models, parts, runs, stages, system
 from gaitjax.errors import InputError
 from gaitjax.overrides import flattened
 from gaitjax.stage import fixed
@@ -105,7 +105,7 @@ def test_a_run_from_before_a_setting_existed_is_the_same_run_at_its_default(tmp_
     today = parts.to_plain(config.load("ou_mvlp_identity"))
     stored = json.loads(json.dumps(today))
     del stored["encoder"]["network"]["cohort"]
-    runs.write_json(tmp_path / runs.MANIFEST, {"format": 1, "config": stored, "data": ""})
+    files.write_json(tmp_path / runs.MANIFEST, {"format": 1, "config": stored, "data": ""})
     (tmp_path / runs.RESULTS).touch()
     runs.refuse_other(tmp_path, today)
     with pytest.raises(InputError, match="cohort is 0 there and 8 here"):
@@ -127,8 +127,7 @@ def test_an_augmentation_that_would_not_be_used_is_refused_unless_it_is_turned_o
             config.load("ou_isir", overrides)
     for name, switch in ("ou_isir", {"heads.cnn.augment": "true"}), ("casia_b_cei", {"heads.cnn.augment": False}):
         assert config.load(name, turn | switch).heads.cnn.augmentation.degrees == 10
-    with pytest.raises(InputError, match="add augment=True"):
-        parts.part(stages.network, model=parts.part(models.age_cnn), augmentation=parts.part(images.jitter))
+    assert parts.part(stages.network, model=parts.part(models.age_cnn), augmentation=parts.part(images.jitter)).augment
 
 
 def test_no_compared_classifier_weighs_the_classes():

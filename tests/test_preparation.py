@@ -392,7 +392,7 @@ def test_a_full_disk_is_named_and_costs_neither_the_last_build_nor_finished_walk
     last.rename(root / "GEI" / last.name)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
-        with pytest.raises(InputError, match=r"no room left in .*cache/gait_walks\. .*GAITJAX_CACHE"):
+        with pytest.raises(InputError, match=r"no room left in .*cache/gait_walks \(File too large\)"):
             build(root, cache)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

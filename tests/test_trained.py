@@ -13,7 +13,7 @@ import pytest
 from walk_tools import command, filmed, saved
 
 import gaitjax
-from gaitjax import checkpoints, config, experiment, models, runs, stages
+from gaitjax import checkpoints, config, experiment, files, models, runs, stages
 from gaitjax.data import simulator
 from gaitjax.errors import InputError
 from gaitjax.models import convolution
@@ -63,7 +63,7 @@ def led_by(head, run, folder):
     """A copy of a run, with another of its heads first."""
     manifest = runs.read_manifest(shutil.copytree(run, folder))
     manifest["config"]["heads"]["order"] = [head]
-    runs.write_json(folder / runs.MANIFEST, manifest)
+    files.write_json(folder / runs.MANIFEST, manifest)
     return folder
 
 

@@ -1,11 +1,9 @@
 """The tensorflow-datasets builder behind every layout, and the cache that it fills."""
 
 import contextlib
-import errno
 import hashlib
 import io
 import json
-import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
@@ -20,7 +18,7 @@ from array_record.python.array_record_module import ArrayRecordReader
 from google.protobuf import json_format
 from tensorflow_datasets.proto import tf_example_pb2
 
-from gaitjax import runtime
+from gaitjax import full_disk, runtime
 from gaitjax.data.catalog import COLOUR, COLOUR_FRAMES, Catalog, Skip, Walk
 from gaitjax.data.copies import find_copies
 from gaitjax.data.records import Record
@@ -32,8 +30,6 @@ _WALKS_A_SHARD = 1024  # the builder holds one shard in memory, and a reader kee
 _COLOUR_BYTES_A_SHARD = 2**29
 _READS_A_SHARD = 8
 _INDEX, _COPIES = "metadata.json", "copies.json"
-# ArrayRecord's errors have these words and no number. The last is TFDS's own.
-_NO_ROOM = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "Not enough disk space")
 
 
 class _LocalInfo(tfds.core.DatasetInfo):
@@ -78,7 +74,7 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
 
     def prepare(self) -> "GaitWalks":
         """Build unless built. A second process waits, and the walks that a killed build finished are used."""
-        try:
+        with full_disk.named(self._builds):
             self._builds.mkdir(mode=0o700, parents=True, exist_ok=True)  # silhouettes are biometric data
             with filelock.FileLock(self._builds / f"{self.family}.lock"):
                 if not self._open():
@@ -87,13 +83,6 @@ class GaitWalks(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: i
                 for outdated in set(self._builds.glob(f"{self.family}_*")) - {Path(self.data_dir).parent}:
                     shutil.rmtree(outdated)
                 self._finished_walks.unlink(missing_ok=True)
-        except (OSError, RuntimeError) as error:
-            if not any(words in str(error) for words in _NO_ROOM):
-                raise
-            raise InputError(
-                f"There is no room left in {self._builds}. Free some and run the same command again, which keeps the "
-                "walks that are finished, or set GAITJAX_CACHE to a folder on another disk."
-            ) from None
         return self
 
     def _build(self) -> None:

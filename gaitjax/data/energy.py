@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -15,6 +14,7 @@ from gaitjax import images
 from gaitjax.data.records import Record
 from gaitjax.errors import InputError
 from gaitjax.images.bits import FRAMES_PER_WORD
+from gaitjax.traces import kept_jit
 
 _KINDS = {
     "cei": images.combine,
@@ -132,7 +132,7 @@ def energy_batches(
     running = []
     for rows, words, valid, periods in _batches(records):
         scale = np.ones(_WALKS_A_CALL, np.float32) if factors is None else np.resize(factors[rows], _WALKS_A_CALL)
-        running.append((rows, _pictures(words, valid, periods, scale, recipe)))
+        running.append((rows, _pictures(words, valid, periods, scale, recipe=recipe)))
         if len(running) > 2:  # the device works on the later batches meanwhile
             yield _fetched(*running.pop(0))
     yield from (_fetched(*batch) for batch in running)
@@ -143,7 +143,7 @@ def _fetched(rows: list[int], results: tuple[Array, Array]) -> tuple[list[int], 
 
 
 def _batches(records: Iterable[Record]) -> Iterator[tuple[list[int], np.ndarray, np.ndarray, np.ndarray]]:
-    """Walks of like length, stacked. Lengths of 1, 2, 3, 4, 8, 16... words each have one compiled program."""
+    """Walks of like length, stacked. Lengths of up to 4, 8, 16... words each have one compiled program."""
     waiting: dict[int, list[tuple[int, Record]]] = defaultdict(list)
 
     def stacked(length: int) -> tuple[list[int], np.ndarray, np.ndarray, np.ndarray]:
@@ -156,7 +156,7 @@ def _batches(records: Iterable[Record]) -> Iterator[tuple[list[int], np.ndarray,
         return list(rows), words, valid, periods
 
     for row, record in enumerate(records):
-        length = len(record.valid) if len(record.valid) <= 4 else 1 << (len(record.valid) - 1).bit_length()
+        length = max(4, 1 << (len(record.valid) - 1).bit_length()) if record.is_sequence else 1
         waiting[length].append((row, record))
         if len(waiting[length]) == _WALKS_A_CALL:
             yield stacked(length)
@@ -179,8 +179,8 @@ def energies(pixels: Array, valid: Array, period: Array, whole_cycles: bool) -> 
     return images.packed_energies(pixels, valid)
 
 
-@partial(jax.jit, static_argnames="recipe")
-def _pictures(words: Array, valid: Array, periods: Array, factors: Array, recipe: Recipe) -> tuple[Array, Array]:
+@kept_jit
+def _pictures(words: Array, valid: Array, periods: Array, factors: Array, *, recipe: Recipe) -> tuple[Array, Array]:
     def picture(pixels: Array, valid: Array, period: Array, factor: Array) -> tuple[Array, Array]:
         found = energies(pixels, valid, period, recipe.whole_cycles)
         image = images.channels(found) if recipe.kind == "energies" else _KINDS[recipe.kind](found)

@@ -10,7 +10,7 @@ from gaitjax.data.catalog import SIMULATED_MARKER, SIZES, Reason, Skip, Walk
 from gaitjax.data.energy import KIND_NAMES, Recipe, energy_images
 from gaitjax.data.layouts import survey
 from gaitjax.data.records import Record
-from gaitjax.data.tables import write_skipped, write_table
+from gaitjax.data.spreadsheets import write_skipped, write_table
 from gaitjax.data.workers import prepare_all
 from gaitjax.errors import InputError
 

@@ -1,11 +1,13 @@
 """Reading a walk's files as binary masks, each at its place in time."""
 
+import os
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, UInt8
@@ -19,6 +21,9 @@ from gaitjax.errors import InputError
 MOST_FRAMES = 5000
 _LONGEST_GAP = 64  # longer than a gait cycle, so a longer gap would change nothing
 _MOST_FILES_A_FRAME = 5
+_NUMBERS = re.compile(r"(\d+)")
+_MOST_PLAIN_BYTES = 1 << 16
+_PLAIN_PNG = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(....)(....)\x08\0\0\0\0(....)(....)IDAT", re.DOTALL)
 
 type Mask = Bool[np.ndarray, "height width"]
 
@@ -70,6 +75,8 @@ def spread_evenly(most: int, length: int) -> np.ndarray:
 
 def to_mask(levels: np.ndarray) -> Mask:
     """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's border."""
+    if np.count_nonzero(white := levels == 255) == np.count_nonzero(levels):  # most masks, and quick to tell
+        return _on_dark(white)
     darkest, lightest = levels.min().item(), levels.max().item()
     sample, quarter = levels[::4, ::4], (lightest - darkest) / 4
     if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > MOST_GREY * sample.size:
@@ -78,8 +85,14 @@ def to_mask(levels: np.ndarray) -> Mask:
 
 
 def _on_dark(light: Bool[np.ndarray, "*time height width"]) -> Bool[np.ndarray, "*time height width"]:
-    border = np.concatenate([light[..., 0, :], light[..., -1, :], light[..., 0], light[..., -1]], axis=-1)
+    border = light.reshape(*light.shape[:-2], -1).take(_border(*light.shape[-2:]), axis=-1)
     return ~light if 2 * np.count_nonzero(border) > border.size else light
+
+
+@lru_cache(64)
+def _border(height: int, width: int) -> np.ndarray:
+    rows, columns = np.arange(height) * width, np.arange(width)
+    return np.concatenate([columns, columns + rows[-1], rows, rows + columns[-1]])
 
 
 def _lighter_half(levels: np.ndarray, darkest: float, lightest: float) -> np.ndarray:
@@ -99,6 +112,8 @@ def open_frame(file: str | tree.File) -> Iterator[Image.Image]:
 
 def _read_levels(file: str | tree.File) -> np.ndarray:
     """One number a pixel: the opacity where it varies, and otherwise the brightness."""
+    if (levels := _plain_png(file)) is not None:
+        return levels
     with open_frame(file) as image:
         if image.mode in ("L", *DEEP_MODES):
             return np.asarray(image)
@@ -106,6 +121,31 @@ def _read_levels(file: str | tree.File) -> np.ndarray:
             return np.asarray(image.convert("L"))
         brightness, opacity = map(np.asarray, image.convert("LA").split())
     return opacity if opacity.min() < opacity.max() else brightness
+
+
+def _plain_png(file: str | tree.File) -> UInt8[np.ndarray, "height width"] | None:
+    """A small grey PNG with nothing in it but pixels, as the datasets have them, or None for any other file.
+
+    It goes straight to Pillow's decoder, since `Image.open` takes longer than decoding a silhouette does.
+    """
+    if isinstance(file, tree.Held):
+        content = file.getvalue()
+    else:
+        descriptor = os.open(file, os.O_RDONLY)
+        try:
+            content = os.read(descriptor, _MOST_PLAIN_BYTES)
+        finally:
+            os.close(descriptor)
+    if not (header := _PLAIN_PNG.match(content)):
+        return None
+    width, height, checksum, length = map(int.from_bytes, header.groups())
+    if checksum != zlib.crc32(content[12:29]) or content[header.end() + length + 8 :][:4] != b"IEND":
+        return None
+    _check_size(height, width)
+    with suppress(ValueError):  # damage, which `Image.open` names
+        image = Image.frombytes("L", (width, height), content[header.end() :][:length], "zip", "L")
+        return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width) if width and height else None
+    return None
 
 
 def _one_a_frame(files: list[tree.File], skipped: list[Skip]) -> list[tree.File]:
@@ -127,19 +167,19 @@ def _one_a_frame(files: list[tree.File], skipped: list[Skip]) -> list[tree.File]
 
 def _missing_before(names: list[str]) -> list[int]:
     """How many frames the numbering skips before each file. Numbering in tens or milliseconds skips none."""
-    steps = np.array([_step(*pair) for pair in pairwise(names)], float)
-    if not (steps > 0).any():
+    split = [_NUMBERS.split(name.rpartition(".")[0].lower()) for name in names]
+    steps = np.array([_step(*pair) for pair in pairwise(split)], float)
+    if not len(growing := steps[steps > 0]):
         return [0] * len(names)
-    usual = np.quantile(steps[steps > 0], 0.25, method="lower")
+    usual = np.sort(growing)[(len(growing) - 1) // 4]
     return [0, *(np.round(steps / usual) - 1).clip(0, _LONGEST_GAP).astype(int).tolist()]
 
 
-def _step(earlier: str, later: str) -> int:
+def _step(before: list[str], after: list[str]) -> int:
     """By how much the last number that changes grows from one name to the next, or 0 if the names are not alike."""
-    before, after = (re.split(r"(\d+)", Path(name).stem.lower()) for name in (earlier, later))
     if before[::2] != after[::2]:
         return 0
-    changes = [int(new) - int(old) for old, new in zip(before[1::2], after[1::2], strict=True)]
+    changes = [int(new) - int(old) for old, new in zip(before[1::2], after[1::2], strict=True) if new != old]
     return next(filter(None, reversed(changes)), 0)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gaitjax.data import conventions, layouts, pickles, tables, tree, video
+from gaitjax.data import conventions, folders, layouts, pickles, tables, tree, video
 from gaitjax.data.catalog import COLOUR, Catalog, Reason, Skip, Walk, describe_reading, describe_skipped
 from gaitjax.data.labels import find_labels, is_label_header, person_key, read_labels
 from gaitjax.errors import InputError
@@ -44,6 +44,8 @@ def _folder(catalog: Catalog) -> dict[str, Any]:
             skipped.append(Skip(walk.path, Reason.unreadable_walk.name, 1, str(error)))
     subjects, first = {walk.subject for walk in lengths}, catalog.walks[0]
     notes = describe_skipped(skipped)
+    if catalog.name == "folders" and (doubt := folders.doubt_about_people(catalog)):
+        notes.append(f"The folders do not show who is who: {doubt}.")
     found = {
         "layout": catalog.layout,
         "dataset": catalog.name,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from gaitjax.data import appearance, folders, side_files, tree
 from gaitjax.data.catalog import SIMULATED_MARKER, Catalog, Reason, Skip, Walk, describe_skipped
-from gaitjax.data.folders import is_angle as is_angle
 from gaitjax.errors import InputError
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -10,16 +9,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from gaitjax import images
 from gaitjax.data import frames, tree
 from gaitjax.data.catalog import COLOUR, Reason, Skip, Walk
 from gaitjax.data.timing import nearest_frames
 from gaitjax.errors import InputError
 from gaitjax.images import alignment
 from gaitjax.images.bits import FRAMES_PER_WORD
+from gaitjax.images.cycle import packed_period
+from gaitjax.traces import kept_jit
 
 _PERIOD_WORDS = 4  # about five cycles
 _CANVAS_STEP = 64
+_ACROSS = np.array(alignment.Boxes(top=0, bottom=0, left=1, right=1, centre=1), np.int32)[:, None]  # type: ignore[arg-type]
+_BITS = list(np.uint8(1) << np.arange(8, dtype=np.uint8))
 
 
 class Record(NamedTuple):
@@ -110,8 +112,11 @@ def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, dic
 
     Returns the record, and how many frames were left out for each reason.
     """
-    located = [(shapes, *_locate(stack)) for stack, shapes in _stacks(masks)]
-    by_word, words, bodies, boxes = zip(*located, strict=True) if located else ((), (), (), ())
+    located = []
+    for stack, group in _stacks(masks):
+        window, start = _narrowed(stack)
+        located.append((group, _ACROSS * start.astype(np.int32), *_locate(window)))
+    by_word, shifts, words, bodies, boxes = zip(*located, strict=True) if located else ((),) * 5
     shapes = [shape for group in by_word for shape in group]
     sizes = Counter(filter(None, shapes))
     if not sizes:
@@ -123,12 +128,17 @@ def _aligned(masks: Iterable[np.ndarray | None], size: int) -> tuple[Record, dic
     alike = read if cropped else np.array([shape == (height, width) for shape in shapes])
     # Lengths are rounded up to a power of two, so that a few programs serve every walk.
     spare = FRAMES_PER_WORD * (max(_PERIOD_WORDS, 1 << (len(words) - 1).bit_length()) - len(words))
-    edges = np.pad(np.hstack(boxes), ((0, 0), (0, spare)))
-    settled, valid, untouched = jax.device_get(_settle(edges, np.pad(alike, (0, spare)), height, width, cropped))
-    sources = words if untouched else bodies
-    pixels = np.stack([_crop(word, part, size) for word, part in zip(sources, settled, strict=False)])
-
+    edges = np.hstack([*map(np.add, map(np.asarray, boxes), shifts), np.zeros((len(_ACROSS), spare), np.int32)])
+    camera = np.int32(height), np.int32(width), np.bool(cropped)
+    settled, valid, untouched = map(np.asarray, _settle(edges, np.pad(alike, (0, spare)), *camera))
     packed_valid = _packed(valid)
+    if untouched and len({word.shape for word in words} | {(height, width)}) == 1:
+        pixels = np.stack([_rescale(word, part, size=size) for word, part in zip(words, packed_valid, strict=False)])
+    else:
+        sources = words if untouched else bodies
+        parts = map(np.subtract, settled, shifts)
+        pixels = np.stack([_crop(word, part, size=size) for word, part in zip(sources, parts, strict=True)])
+
     used = np.flatnonzero(packed_valid)
     kept = slice(used[0], used[-1] + 1) if len(used) else slice(0)
     shown = (edges[1] > edges[0])[: len(read)]
@@ -148,39 +158,56 @@ def _with_period(pixels: np.ndarray, valid: np.ndarray) -> Record:
 
 
 def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, list[tuple[int, ...] | None]]]:
-    """32 frames at a time, and the shape of each that was read."""
+    """32 frames at a time, eight to a byte, and the shape of each that was read."""
     masks, canvas = iter(masks), (_CANVAS_STEP, _CANVAS_STEP)
-    while group := list(islice(masks, FRAMES_PER_WORD)):
-        shapes = [None if mask is None else mask.shape for mask in group]
-        if len(sizes := list(set(filter(None, shapes)))) == 1:
-            canvas = sizes[0]
-        elif sizes:  # rounded up, so that a few programs serve frames of every size
-            canvas = np.max(sizes, axis=0) // _CANVAS_STEP * _CANVAS_STEP + _CANVAS_STEP
-        stack = np.zeros((FRAMES_PER_WORD, *canvas), bool)
-        for frame, mask in zip(stack, group, strict=False):
-            if mask is not None:
-                frame[: mask.shape[0], : mask.shape[1]] = mask
-        yield stack, shapes + [None] * (FRAMES_PER_WORD - len(group))
+    while True:
+        stack, shapes = None, []
+        for time, mask in enumerate(islice(masks, FRAMES_PER_WORD)):  # each is packed while it is in the cache
+            shapes.append(None if mask is None else mask.shape)
+            if mask is None:
+                continue
+            if stack is None:
+                stack = np.zeros((FRAMES_PER_WORD // 8, *(canvas := mask.shape)), np.uint8)
+            elif mask.shape != canvas:  # rounded up, so that a few programs serve frames of every size
+                canvas = tuple(-(-np.maximum(canvas, mask.shape) // _CANVAS_STEP) * _CANVAS_STEP)
+                stack = np.pad(stack, [(0, 0), *((0, more) for more in np.subtract(canvas, stack.shape[1:]))])
+            height, width = mask.shape
+            stack[time // 8, :height, :width] |= np.asarray(mask, bool).view(np.uint8) * _BITS[time % 8]
+        if not shapes:
+            return
+        stack = np.zeros((FRAMES_PER_WORD // 8, *canvas), np.uint8) if stack is None else stack
+        yield stack, shapes + [None] * (FRAMES_PER_WORD - len(shapes))
 
 
-@jax.jit
+def _narrowed(stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A camera's frames are mostly blank. If a window holds all else, just that, and where it starts in each frame."""
+    planes, height, width = stack.shape
+    narrow = -(-height // (2 * _CANVAS_STEP)) * _CANVAS_STEP
+    if 2 * narrow <= width:
+        used = stack.max(axis=1) > 0
+        starts = used.argmax(axis=1).clip(max=width - narrow)
+        if not any(columns[start + narrow :].any() for columns, start in zip(used, starts, strict=True)):
+            return np.stack([stack[at, :, start : start + narrow] for at, start in enumerate(starts)]), starts.repeat(8)
+    return stack, np.zeros(8 * planes, int)
+
+
+@kept_jit
 def _locate(stack: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    word = images.pack(stack)[0]
+    word = sum((plane.astype(jnp.uint32) << 8 * at for at, plane in enumerate(stack)), jnp.uint32(0))
     body, boxes = alignment.locate(word)
     return word, body, jnp.stack(boxes)
 
 
-@jax.jit
+@kept_jit
 def _settle(edges: jax.Array, wanted: jax.Array, height: int, width: int, cropped: bool) -> tuple[jax.Array, ...]:
     boxes, valid, untouched = alignment.settle(alignment.Boxes(*edges), wanted, height, width, cropped)
     return jnp.stack(boxes).reshape(len(boxes), -1, FRAMES_PER_WORD).swapaxes(0, 1), valid, untouched
 
 
-@partial(jax.jit, static_argnums=2)
-def _crop(word: jax.Array, edges: jax.Array, size: int) -> jax.Array:
-    return images.pack(alignment.crop(word, alignment.Boxes(*edges), size=size))[0]
+@kept_jit
+def _crop(word: jax.Array, edges: jax.Array, *, size: int) -> jax.Array:
+    return alignment.crop(word, alignment.Boxes(*edges), size=size)
 
 
-@jax.jit
-def _period(words: jax.Array, valid: jax.Array) -> jax.Array:
-    return images.gait_period(images.unpack(words), images.unpack(valid))
+_rescale = kept_jit(alignment.rescale)
+_period = kept_jit(packed_period)

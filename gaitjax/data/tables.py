@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from gaitjax.data.catalog import Catalog
-from gaitjax.data.spreadsheets import write_skipped as write_skipped
-from gaitjax.data.spreadsheets import write_table as write_table
 from gaitjax.errors import InputError
 
 LARGEST_BYTES = 64 << 20

@@ -17,7 +17,7 @@ _ROC_POINTS = 101
 def metrics(task: Task, predicted: Int[np.ndarray, " walks"], years: np.ndarray | None = None) -> dict[str, float]:
     """`task` holds the truth for the same walks. `years` defaults to the middle of each predicted age group."""
     found = {}
-    for name, (values, groups) in _terms(task, predicted, years).items():
+    for name, (values, groups) in metric_terms(task, predicted, years).items():
         found[name] = float(np.mean(values @ groups / groups.sum(axis=0)))
     return found
 
@@ -53,7 +53,7 @@ def summarise(
                 for label in np.unique(truth.y[here])
             },
         }
-    terms = _terms(truth, predicted, None)
+    terms = metric_terms(truth, predicted, None)
     return {
         "metrics": metrics(truth, predicted),
         "intervals": {name: resampled_interval(subjects[tested], *term) for name, term in terms.items()},
@@ -69,7 +69,9 @@ def summarise(
     }
 
 
-def _terms(task: Task, predicted: np.ndarray, years: np.ndarray | None) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def metric_terms(
+    task: Task, predicted: np.ndarray, years: np.ndarray | None
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each metric as a value for each walk, and the groups within which those are averaged."""
     together, by_class = np.ones((len(task.y), 1)), (task.y[:, None] == np.unique(task.y)).astype(float)
     terms = {"accuracy": (predicted == task.y, together), "balanced_accuracy": (predicted == task.y, by_class)}

@@ -6,6 +6,17 @@ from jaxtyping import Float
 _RESAMPLES = 1000
 
 
+def totals_by_person(
+    subjects: np.ndarray, values: Float[np.ndarray, " rows"], weights: Float[np.ndarray, "rows groups"]
+) -> tuple[np.ndarray, Float[np.ndarray, "people groups"], Float[np.ndarray, "people groups"]]:
+    """The people, and in each group their sums of weighted values and of weights."""
+    people, owner = np.unique(subjects, return_inverse=True)
+    totals, sizes = np.zeros((2, len(people), weights.shape[1]))
+    np.add.at(totals, owner, weights * values[:, None])
+    np.add.at(sizes, owner, weights)
+    return people, totals, sizes
+
+
 def resampled_interval(
     subjects: np.ndarray, values: Float[np.ndarray, " rows"], weights: Float[np.ndarray, "rows groups"], seed: int = 0
 ) -> list[float]:
@@ -13,10 +24,7 @@ def resampled_interval(
 
     One group gives a plain weighted mean, and one group a class gives balanced accuracy.
     """
-    people, owner = np.unique(subjects, return_inverse=True)
-    totals, sizes = np.zeros((2, len(people), weights.shape[1]))
-    np.add.at(totals, owner, weights * values[:, None])
-    np.add.at(sizes, owner, weights)
+    people, totals, sizes = totals_by_person(subjects, values, weights)
     generator, estimates = np.random.default_rng(seed), []
     for _ in range(_RESAMPLES):
         times = np.bincount(generator.integers(len(people), size=len(people)), minlength=len(people))

@@ -17,7 +17,7 @@ type Answers = Float[np.ndarray, "walks 4"]
 
 def metrics(task: Task, answers: Answers) -> dict[str, float]:
     """`task` holds the truth for the same walks."""
-    return {name: float(np.nanmean(values)) for name, values in _terms(task, answers).items()}
+    return {name: float(np.nanmean(values)) for name, values in metric_terms(task, answers).items()}
 
 
 def summarise(
@@ -44,7 +44,7 @@ def summarise(
         "metrics": metrics(truth, answers),
         "intervals": {
             name: resampled_interval(people, np.nan_to_num(values), np.isfinite(values)[:, None])
-            for name, values in _terms(truth, answers).items()
+            for name, values in metric_terms(truth, answers).items()
         },
         "baseline": metrics(truth, trivial),
         "stated_coverage": coverage,
@@ -56,7 +56,7 @@ def summarise(
     }
 
 
-def _terms(task: Task, answers: Answers) -> dict[str, np.ndarray]:
+def metric_terms(task: Task, answers: Answers) -> dict[str, np.ndarray]:
     """Each metric as a value for each walk, NaN where it does not apply."""
     (years, low, high, female), ages = answers.astype(float).T, task.ages
     assert ages is not None and task.female is not None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +11,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from gaitjax import runs
 from gaitjax.data.energy import Recipe
 from gaitjax.data.records import Record
 from gaitjax.data.samples import rows_of
 from gaitjax.errors import InputError
 from gaitjax.evaluation.pooling import pooled
-from gaitjax.trained import open_run
 
 _WALKS_AT_ONCE = 256
 
@@ -59,6 +58,8 @@ def open_encoder(run: str | Path | None, config_file: str | None = None) -> Enco
     """The encoder of a run, or without one the training-free matcher."""
     if run is None:
         return TRAINING_FREE
+    from gaitjax.trained import open_run  # here, because the training-free matcher need not wait for Flax
+
     trained = open_run(run, config_file)
     if trained.classes:
         raise InputError(
@@ -69,7 +70,8 @@ def open_encoder(run: str | Path | None, config_file: str | None = None) -> Enco
     # Neither the folder nor the names of the files count, so that a run can be moved or copied.
     settings = [manifest["images"], size, manifest["config"]["encoder"], trained.metric]
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-    for array in jax.tree.leaves(runs.load_stage(trained.folder, model, "encoder")):
+    for array in jax.tree.leaves(state := trained.state(model)):
         digest.update(np.ascontiguousarray(array).data)
     identity = {"digest": digest.hexdigest(), "name": f"the run {trained.folder.absolute()}"}
-    return Encoder(trained.recipe, size, trained.function(model), trained.metric, identity, manifest["simulated"])
+    function = partial(trained.stage.apply, state)
+    return Encoder(trained.recipe, size, function, trained.metric, identity, manifest["simulated"])

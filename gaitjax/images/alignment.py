@@ -5,17 +5,22 @@ time: `locate` each word of frames, `settle` the walk, `crop` each word.
 """
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import partial, reduce
+from itertools import combinations
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt32
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, UInt8, UInt32
 
-from gaitjax.images.bits import binary, pack, unpack
+from gaitjax.images.bits import FRAMES_PER_WORD, binary, pack, unpack
+from gaitjax.numerics.fusion import unfused
 
 type Word = UInt32[Array, "height width"]
+
+_BANDS = 16  # XLA vectorises only a sum that is written out, and this is how many terms it has
 
 
 class Aligned(NamedTuple):
@@ -53,17 +58,17 @@ def align(
     boxes, valid, untouched = settle(jax.tree.map(jnp.ravel, boxes), wanted, height, width)
     by_word = jax.tree.map(lambda edge: edge.reshape(len(words), -1), boxes)
     cropped = jax.vmap(partial(crop, size=size))(jnp.where(untouched, words, bodies), by_word)
-    return Aligned(cropped.reshape(-1, size, size)[:time], valid[:time])
+    return Aligned(unpack(cropped)[:time], valid[:time])
 
 
 def locate(word: Word) -> tuple[Word, Boxes]:
     """32 frames with everything but the body erased, and where the body is in each."""
     word = _without_specks(word)
-    columns = _body_span(_mass(word, axis=0))
+    columns = _body_span(_mass(word))
     word &= pack(columns)
-    rows = _body_span(_mass(word, axis=1))
+    rows = _body_span(_mass(word.T))
     word &= pack(rows).T
-    mass = _mass(word, axis=0)
+    mass = _mass(word)
     below = jnp.cumsum(mass, axis=1)
     # The pixel edge nearest to the halfway point, so that a mirrored frame gives the mirrored result.
     centre = (2 * below - mass < below[:, -1:]).sum(axis=1)
@@ -88,29 +93,66 @@ def settle(
     untouched = mostly(fills & (off_centre <= 0.025)) & jnp.logical_not(known_cropped)
     inside = (boxes.top > 0) & (boxes.bottom < height) & (boxes.left > 0) & (boxes.right < width)
     valid = present & (untouched | (inside | cropped) & _steady(boxes.bottom - boxes.top, present))
-    whole = Boxes(*(jnp.full_like(boxes.top, edge) for edge in (0, height, 0, width, width // 2)))
-    boxes = jax.tree.map(partial(jnp.where, untouched), whole, boxes)
+    boxes = jax.tree.map(partial(jnp.where, untouched), _whole(height, width), boxes)
     return boxes._replace(bottom=jnp.where(valid, boxes.bottom, boxes.top)), valid, untouched
 
 
-def crop(word: Word, boxes: Boxes, *, size: int) -> Bool[Array, "32 size size"]:
+def crop(word: Word, boxes: Boxes, *, size: int) -> UInt32[Array, "size size"]:
     """Resample each frame's box bilinearly and cut at half intensity. An empty box gives a blank frame."""
-    width = word.shape[1]
-    pixel_centres = jnp.arange(size) + 0.5
+    bits = jnp.arange(FRAMES_PER_WORD, dtype=jnp.uint32)[:, None, None]
 
-    def crop_frame(bit: Array, box: Boxes) -> Bool[Array, "size size"]:
-        scale = (box.bottom - box.top) / size
-        # Offsets from the box are computed first, so that rounding does not depend on where the body is.
-        y, x = pixel_centres * scale - 0.5, (pixel_centres - size / 2) * scale - 0.5
-        body = jnp.zeros((size, size))
-        for row, row_share in _neighbours(y, box.top):
-            rows = word[jnp.clip(row, box.top, box.bottom - 1)]
-            for column, column_share in _neighbours(x, box.centre):
-                share = row_share[:, None] * jnp.where((column >= 0) & (column < width), column_share, 0)
-                body += share * ((rows[:, jnp.clip(column, 0, width - 1)] >> bit) & 1)
-        return (body >= 0.5) & (scale > 0)
+    def both_rows(word: Word, rows: list[Array]) -> UInt8[Array, "32 size width"]:
+        """A bit for each of the two, so that they share the slow gathering of columns."""
+        upper, lower = (word.at[row].get(mode="promise_in_bounds") >> bits & 1 for row in rows)
+        return (upper | lower << 1).astype(jnp.uint8)
 
-    return jax.vmap(crop_frame)(jnp.arange(len(boxes.top), dtype=jnp.uint32), boxes)
+    def at_columns(pairs: Array, columns: Array) -> UInt8[Array, "size size"]:
+        return pairs.at[:, columns].get(mode="promise_in_bounds")
+
+    def blended(corners: list[Array], shares: list[list[Array]]) -> Bool[Array, "size size"]:
+        return _covered(shares, lambda i, j: corners[j] >> i & 1)
+
+    (rows, columns), shares = unfused(jax.vmap(partial(_samples, width=word.shape[1], size=size)), boxes)
+    pairs = unfused(both_rows, word, rows)
+    corners = [unfused(jax.vmap(at_columns), pairs, each) for each in columns]
+    return pack(unfused(jax.vmap(blended), corners, shares))[0]
+
+
+def rescale(word: Word, valid: UInt32[Array, ""], *, size: int) -> UInt32[Array, "size size"]:
+    """`crop` for a walk that is aligned already. All its frames have one box, and so are resampled at once."""
+    (rows, columns), shares = _samples(_whole(*word.shape), word.shape[1], size)
+    corners = {(i, j): word[rows[i]][:, columns[j]] for i, j in np.ndindex(2, 2)}
+    body = jnp.zeros((size, size), jnp.uint32)
+    for lit in (set(some) for count in range(1, 5) for some in combinations(corners, count)):
+        enough = _covered(shares, lambda i, j, lit=lit: (i, j) in lit)  # type: ignore[misc]
+        body |= jnp.where(enough, reduce(jnp.bitwise_and, map(corners.get, lit), valid), 0)  # type: ignore[arg-type]
+    return body
+
+
+def _whole(height: Any, width: Any) -> Boxes:
+    return Boxes(*map(jnp.asarray, (0, height, 0, width, width // 2)))
+
+
+def _samples(box: Boxes, width: int, size: int) -> tuple[list[list[Array]], list[list[Array]]]:
+    """The two rows and the two columns around each pixel of one frame, and their shares."""
+    pixel_centres, scale = jnp.arange(size) + 0.5, (box.bottom - box.top) / size
+    # Offsets from the box are computed first, so that rounding does not depend on where the body is.
+    y, x = pixel_centres * scale - 0.5, (pixel_centres - size / 2) * scale - 0.5
+    rows, columns = _neighbours(y, box.top), _neighbours(x, box.centre)
+    places = [
+        [jnp.clip(row, box.top, box.bottom - 1).clip(0) for row, _ in rows],
+        [jnp.clip(column, 0, width - 1) for column, _ in columns],
+    ]
+    return places, [
+        [jnp.where(scale > 0, share, 0) for _, share in rows],
+        [jnp.where((column >= 0) & (column < width), share, 0) for column, share in columns],
+    ]
+
+
+def _covered(shares: list[list[Array]], is_body: Callable[[int, int], ArrayLike]) -> Bool[Array, "size size"]:
+    """Whether half of each pixel is body, given which of the four around it are."""
+    terms = (jnp.where(is_body(i, j), shares[0][i][:, None] * shares[1][j], 0) for i, j in np.ndindex(2, 2))
+    return reduce(jnp.add, terms) >= 0.5
 
 
 def _steady(heights: Int[Array, " time"], present: Bool[Array, " time"]) -> Bool[Array, " time"]:
@@ -142,9 +184,15 @@ def _without_specks(word: Word) -> Word:
     return jax.lax.while_loop(lambda images: jnp.any(images[0] != images[1]), grow, start)[1]
 
 
-def _mass(word: Word, axis: int) -> Int[Array, "32 lines"]:
-    """Body pixels in each column (axis 0) or row (axis 1) of each frame."""
-    return unpack(word[None]).sum(axis=axis + 1, dtype=jnp.int32)
+def _mass(word: Word) -> Int[Array, "32 columns"]:
+    """Body pixels in each column of each frame. At first the four bytes of a word count four frames at once."""
+
+    def in_bytes(bands: Array) -> UInt32[Array, "8 rows columns"]:
+        return reduce(jnp.add, (band >> jnp.arange(8, dtype=jnp.uint32)[:, None, None] & 0x01010101 for band in bands))
+
+    counts = unfused(in_bytes, jnp.pad(word, ((0, -len(word) % _BANDS), (0, 0))).reshape(_BANDS, -1, word.shape[1]))
+    by_frame = counts >> jnp.arange(0, 32, 8, dtype=jnp.uint32)[:, None, None, None] & 255
+    return by_frame.sum(axis=2, dtype=jnp.int32).reshape(FRAMES_PER_WORD, -1)
 
 
 def _body_span(mass: Int[Array, "time lines"]) -> Bool[Array, "time lines"]:
@@ -153,21 +201,19 @@ def _body_span(mass: Int[Array, "time lines"]) -> Bool[Array, "time lines"]:
     The further a piece lies from the heaviest, the heavier it must be: a head parted from its shoulders
     counts, and a blob of the same size across the room does not.
     """
-    line = jnp.arange(mass.shape[1])
-    below = jnp.cumsum(mass, axis=1)
-    before = jax.lax.cummax(jnp.where(mass == 0, below, 0), axis=1)
-    after = jax.lax.cummin(jnp.where(mass == 0, below, below[:, -1:]), axis=1, reverse=True)
-    piece = after - before
+    time, line = jnp.arange(len(mass))[:, None], jnp.arange(mass.shape[1])
+    number = jnp.cumsum(mass == 0, axis=1)  # of the piece
+    piece = jnp.zeros((len(mass), len(line) + 1), mass.dtype).at[time, number].add(mass)[time, number]
     heaviest = piece.max(axis=1, keepdims=True)
-    first = jnp.take_along_axis(before, piece.argmax(axis=1, keepdims=True), axis=1)
-    start, end = _ends((before == first) & (mass > 0))
+    first = jnp.where(piece == heaviest, number, len(line)).min(axis=1, keepdims=True)
+    start, end = _ends((number == first) & (mass > 0))
     gap = jnp.maximum(start[:, None] - 1 - line, line - end[:, None]).clip(0)
     body_height = jnp.sqrt(5.0 * heaviest)  # a silhouette covers about a fifth of the square on its height
     counts = (mass > 0) & (piece >= heaviest * (0.01 + 0.2 * gap / body_height))
     # One line that counts brings in its whole piece.
-    lowest = jnp.where(counts, before, below[:, -1:]).min(axis=1, keepdims=True)
-    highest = jnp.where(counts, after, 0).max(axis=1, keepdims=True)
-    return (below > lowest) & (below - mass < highest)
+    lowest = jnp.where(counts, number, len(line) + 1).min(axis=1, keepdims=True)
+    highest = jnp.where(counts, number, -1).max(axis=1, keepdims=True)
+    return (number >= lowest) & (number <= highest) & (mass > 0)
 
 
 def _ends(lines: Bool[Array, "time lines"]) -> tuple[Int[Array, " time"], Int[Array, " time"]]:

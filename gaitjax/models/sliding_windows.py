@@ -6,15 +6,10 @@ from functools import partial, reduce
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Float
 
 from gaitjax.models.winograd import Images
-
-
-def unfused(function: Callable[..., Array], *arrays: Array | np.ndarray) -> Array:
-    """`function(*arrays)`, compiled apart. Fused with a reshape or a reduction, its loops would not vectorise."""
-    return set_xla_metadata(jax.jit(function)(*arrays), inlineable="false")
+from gaitjax.numerics.fusion import unfused
 
 
 def pad(x: Images, rows: tuple[int, int], columns: tuple[int, int], value: float = 0) -> Images:

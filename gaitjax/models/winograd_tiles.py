@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from gaitjax.models.sliding_windows import unfused
 from gaitjax.models.winograd import Images
+from gaitjax.numerics.fusion import unfused
 
 Tile = tuple[int, int]
 

@@ -5,7 +5,7 @@ copy, and the idle threads of one spin while the other works.
 """
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy  # which loads `linalg`, a fifth of a second, only when it is first used
 
 PATH_SPAN = 200
 """Ridges within this factor of each other share a factorisation."""
@@ -25,20 +25,20 @@ def matmul(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """`a @ b`."""
     (left, turn_left), (right, turn_right) = _transpose_of(b), _transpose_of(a)
     out = np.empty((b.shape[1], a.shape[0]), np.float32, order="F")
-    return blas.sgemm(1, left, right, c=out, trans_a=turn_left, trans_b=turn_right, overwrite_c=True).T
+    return scipy.linalg.blas.sgemm(1, left, right, c=out, trans_a=turn_left, trans_b=turn_right, overwrite_c=True).T
 
 
 def lower_scatter(x: np.ndarray) -> np.ndarray:
     """The lower triangle of `x.T @ x`."""
     array, turn = _transpose_of(x)
-    return blas.ssyrk(1, array, trans=turn).T
+    return scipy.linalg.blas.ssyrk(1, array, trans=turn).T
 
 
 def cholesky(gram: np.ndarray, ridge: float | np.ndarray, overwrite: bool = False) -> np.ndarray:
     """The lower factor of gram + diag(ridge), or NaN."""
     matrix = np.array(gram, np.float32, order="C", copy=None if overwrite else True)
     matrix.flat[:: len(matrix) + 1] += ridge
-    factor, failed = lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
+    factor, failed = scipy.linalg.lapack.spotrf(matrix.T, overwrite_a=True, clean=False)
     if failed or not np.isfinite(factor.diagonal()).all():
         factor.fill(np.nan)
     return factor.T
@@ -46,11 +46,11 @@ def cholesky(gram: np.ndarray, ridge: float | np.ndarray, overwrite: bool = Fals
 
 def triangular_solve(factor: np.ndarray, b: np.ndarray, transposed: bool = False) -> np.ndarray:
     """factor^-1 b, or factor^-T b."""
-    return blas.strsm(1, factor.T, b.T, side=1, trans_a=transposed).T
+    return scipy.linalg.blas.strsm(1, factor.T, b.T, side=1, trans_a=transposed).T
 
 
 def _cholesky_solve(factor: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return lapack.spotrs(factor.T, b)[0]
+    return scipy.linalg.lapack.spotrs(factor.T, b)[0]
 
 
 def ridge_solve(

@@ -1,5 +1,6 @@
 """Running a network over any number of rows with one compiled program."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxtyping import Array
 from gaitjax.models import sharding
 
 _ACCELERATOR_BATCH_BYTES = 1 << 22
+_FEW_ROWS = 2
 
 
 def batched(rows: np.ndarray, size: int) -> np.ndarray:
@@ -23,6 +25,8 @@ def in_batches(function: Callable[[Any, Array], Array], weights: Any, x: Any, si
     x, by_row = np.asarray(x), NamedSharding(mesh, PartitionSpec(sharding.AXIS))
     if jax.default_backend() != "cpu":  # where a call from Python takes longer than a small batch does
         size *= int(np.clip(_ACCELERATOR_BATCH_BYTES // (size * x[0].nbytes), 1, 8))
+    elif len(x) <= _FEW_ROWS:  # one walk and its mirror image should not cost a whole batch
+        size = min(size, math.lcm(_FEW_ROWS, mesh.size))
     weights, found = sharding.put(weights, sharding.placement(mesh, weights)), []
     with jax.set_mesh(mesh):
         batches = (sharding.put(x[part], by_row) for part in batched(np.arange(len(x)), size))

@@ -9,8 +9,7 @@ from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
-import scipy.sparse
+import scipy
 from jaxtyping import Float, Int
 
 from gaitjax.checks import check_factorised, features

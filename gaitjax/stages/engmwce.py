@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
+import scipy
 from jaxtyping import Bool, Float, Int
-from scipy.special import entr
 
 from gaitjax import journal
 from gaitjax.checks import check_positive, check_share, check_whole, labelled
@@ -135,4 +135,4 @@ def _joint_counts(binned: np.ndarray, other: np.ndarray) -> Int[np.ndarray, "fea
 
 
 def _entropy(probabilities: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
-    return entr(probabilities).sum(axis=axis) / np.log(2)
+    return scipy.special.entr(probabilities).sum(axis=axis) / np.log(2)

@@ -226,4 +226,6 @@ def _signed(plan: _Plan, query_columns: np.ndarray) -> Float[np.ndarray, "column
 
 @functools.cache
 def _blas() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  # only a library that is loaded can be controlled
+
     return ThreadpoolController().select(user_api="blas")

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy
 from flax import nnx
 from jax.sharding import Mesh
 from jaxtyping import Array
-from scipy.special import softmax
 
 from gaitjax import journal
 from gaitjax.checks import check_choice, check_classes, check_labels, check_positive, features, flat_rows
@@ -43,7 +43,7 @@ def network(
     weight_decay: float = 0.0,
     class_weights: bool = True,
     resample: str = "none",
-    augment: bool = False,
+    augment: bool | None = None,
     augmentation: Augmentation | None = None,
     mirror: bool = False,
 ) -> Stage:
@@ -51,8 +51,8 @@ def network(
 
     uint8 input is scaled to [0, 1]. The `loss` "mse" is the squared error of the probabilities.
     `schedule` is one of `training.SCHEDULES`. `resample` redraws every
-    class, each epoch, to the size of the largest ("over") or smallest ("under"). `augment` turns
-    `augmentation` on. With `mirror`, the output is the mean for an image and its mirror image.
+    class, each epoch, to the size of the largest ("over") or smallest ("under"). `augment=False` turns
+    an `augmentation` off. With `mirror`, the output is the mean for an image and its mirror image.
     Validation people only draw the learning curves: the last epoch's weights are kept.
     """
     check_choice("output", output, ("scores", "features"))
@@ -95,7 +95,7 @@ def network(
         def mean_loss(weights: Weights, key: Array, batch: tuple[Array, Array, Array]) -> Array:
             x, targets, importance = as_float(batch[0]), jax.nn.one_hot(batch[1], classes), batch[2]
             keys = jax.random.split(key)
-            if augment and augmentation:
+            if augmentation and augment is not False:
                 x = jax.vmap(augmentation)(jax.random.split(keys[0], len(x)), x)
             logits = with_weights(partial(model, x.shape[1:], classes), weights)(x, keys[1])
             return (importance * _LOSSES[loss](logits, targets)).mean()
@@ -123,7 +123,7 @@ def network(
             shares = in_batches(partial(forward, classes=classes), weights, validation.x, batch_size, mesh)
             if output == "features":
                 last = sharding.fetched(weights["output"])
-                shares = softmax(shares @ last["kernel"] + last["bias"], axis=1)
+                shares = scipy.special.softmax(shares @ last["kernel"] + last["bias"], axis=1)
             likelihood = shares[np.arange(len(shares)), validation.y].clip(1e-30)
             return [-np.log(likelihood).mean(), np.mean(shares.argmax(axis=1) == validation.y)]
 

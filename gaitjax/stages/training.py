@@ -142,6 +142,8 @@ def trainer(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[...
                 if not np.isfinite(mean):
                     raise InputError(f"The loss became {mean} in epoch {epoch + 1}. Lower learning_rate.")
                 history.append([mean, *assess(state[0])])
+                if not np.isfinite(history[-1]).all():
+                    raise InputError(f"The last step of epoch {epoch + 1} diverged. Lower learning_rate.")
                 plot(epoch)
                 if epoch + 1 < epochs and hosts.from_first(partial(_checkpoint_is_due, saved_at)):
                     _checkpoint(journal.folder(), state, history)

@@ -7,6 +7,8 @@ import numpy as np
 from jaxtyping import Float, Shaped
 from scipy.special import stdtrit
 
+from gaitjax.evaluation.intervals import totals_by_person
+
 
 class Score(NamedTuple):
     """One run's figure, and how far it moves when each test person is left out. NaN stands for unknown."""
@@ -24,10 +26,7 @@ def score_of(
     subjects: np.ndarray, values: Float[np.ndarray, " rows"], weights: Float[np.ndarray, "rows groups"]
 ) -> Score:
     """The mean, over groups, of each group's weighted mean of `values`, as `resampled_interval` takes them."""
-    people, owner = np.unique(subjects, return_inverse=True)
-    totals, sizes = np.zeros((2, len(people), weights.shape[1]))
-    np.add.at(totals, owner, weights * values[:, None])
-    np.add.at(sizes, owner, weights)
+    people, totals, sizes = totals_by_person(subjects, values, weights)
     whole = np.mean(totals.sum(axis=0) / sizes.sum(axis=0))
     # Masked where a group had this person alone.
     without = np.ma.divide(totals.sum(axis=0) - totals, sizes.sum(axis=0) - sizes).mean(axis=1).filled(np.nan)

@@ -63,11 +63,12 @@ def _of_labels(results: dict[str, Any], columns: Columns) -> Terms:
     y, predicted = (np.array([numbers[name] for name in columns[side]]) for side in ("label", "predicted"))
     truth = Task(results["task"], classes, y, columns["age"].astype(float) if "age" in columns else None)
     people = columns["subject"]
-    terms = {name: (people, *term) for name, term in classification._terms(truth, predicted, None).items()}
+    terms = {name: (people, *term) for name, term in classification.metric_terms(truth, predicted, None).items()}
     if truth.name == "years":
         answers = [columns[name].astype(float) for name in ("predicted_age", "low", "high")]
         female, guess = (_female(columns[name]) for name in ("sex", "predicted_sex"))
-        for name, values in years._terms(truth._replace(female=female), np.column_stack([*answers, guess])).items():
+        stated = np.column_stack([*answers, guess])
+        for name, values in years.metric_terms(truth._replace(female=female), stated).items():
             known = np.isfinite(values)
             if name != "accuracy":  # which the written groups give exactly, and rounded years may not
                 terms[name] = people[known], values[known], np.ones((known.sum(), 1))

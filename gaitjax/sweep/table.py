@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gaitjax import files
-from gaitjax.data.tables import write_table
+from gaitjax.data.spreadsheets import write_table
 from gaitjax.evaluation.summary import IN_YEARS
 from gaitjax.sweep import plan
 from gaitjax.sweep.intervals import Score, half_width

@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import filelock
 import huggingface_hub
 import jax
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from gaitjax import runtime
+from gaitjax import files, full_disk, runtime
 from gaitjax.errors import InputError
 from gaitjax.models.backbones.layers import Convolution, Dense
 from gaitjax.models.backbones.network import Backbone
@@ -93,6 +92,8 @@ def _fetch(name: str) -> Path:
         if name in _URLS:
             return _download(_URLS[name])
         return Path(huggingface_hub.hf_hub_download(_REPOSITORIES[name], _HUB_FILE))
+    except full_disk.NoRoomError:
+        raise
     except Exception as error:  # the hub's client raises its own errors and those of its HTTP library
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(f"The ImageNet weights of {name} could not be fetched: {cause}. {_remedy(name)}") from None
@@ -101,15 +102,14 @@ def _fetch(name: str) -> Path:
 def _download(url: str) -> Path:
     """torchvision ends a file's name with the start of its SHA-256."""
     path = runtime.cache_folder() / "weights" / url.rpartition("/")[2]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(path.with_suffix(".lock")):
+    with files.holding(path.parent):
         if not path.exists():
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 content = response.read()
             if not hashlib.sha256(content).hexdigest().startswith(path.stem.rpartition("-")[2]):
                 raise InputError("what arrived does not have the hash in the file's name")
-            path.with_suffix(".part").write_bytes(content)
-            path.with_suffix(".part").replace(path)
+            with files.replacing(path) as draft:
+                draft.write_bytes(content)
     return path
 
 
