@@ -10,7 +10,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import joblib
 import numpy as np
 from PIL import Image
@@ -51,6 +50,8 @@ def decoding_video(clip: Path) -> Limit:
     """For decoding a clip once."""
 
     def seconds() -> float:
+        import av
+
         start = time.process_time()
         with av.open(clip) as container:
             deque(container.decode(video=0), 0)

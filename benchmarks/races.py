@@ -14,7 +14,6 @@ import limits
 import numpy as np
 import ours
 import torch
-import video
 from features import LAST_TRAINING_SUBJECT, casia_b_features
 from inputs import Rows
 from peers import numpy_matching, opencv_images, scikit, torch_networks
@@ -165,6 +164,8 @@ def cross_view(data: Data) -> Iterator[Race]:
 
 
 def commands(data: Data) -> Iterator[Race]:
+    import video
+
     yield Race("`--help`", "", _commanded("--help"), {})
     for people in 6400, 64_000:
         lines = (f"{number},{number % 80 + 2},{'MF'[number % 2]}\n" for number in range(people))
@@ -172,7 +173,7 @@ def commands(data: Data) -> Iterator[Race]:
         yield Race("`inspect`", f"{people:,} labels", _commanded("inspect", labels), {})
 
     # The models are of full size, and hardly trained.
-    age = _trained("ou_isir", {"simulated.people": 60, "demonstration.heads.cnn.epochs": 1})
+    age = _trained("ou_isir", {"simulated.people": 60, "heads.cnn.epochs": 1})
     strips = _trained(
         "casia_b_identity:cpu", {"data.path": data.casia_b, "encoder.network.steps": 10, "data.people": 40}
     )
@@ -182,7 +183,7 @@ def commands(data: Data) -> Iterator[Race]:
         gaitjax.enroll(gallery, person, walks, run=strips if flags else None)
     everyone = sorted(data.casia_a.glob("*/00_1"))
     for size, walks in {"1 walk": everyone[:1], "10 walks": everyone[:10]}.items():
-        yield Race("`predict`, five age CNNs", size, _commanded("predict", "--run", age, *walks), {})
+        yield Race("`predict`, five age CNNs", size, _commanded("predict", "--run", age, "--view=090", *walks), {})
         for flags, gallery in galleries.items():
             yield Race(f"`identify{' --run' * bool(flags)}`", size, _commanded("identify", *flags, gallery, *walks), {})
     enrolling = _commanded("enroll", "--run", strips, "OUT", "ann", everyone[0])

@@ -1,9 +1,11 @@
 """Time every feature beside its peer, and print one Markdown table. docs/speed.md says how to read it.
 
-python benchmarks/speed.py CASIA-A CASIA-B [--only GROUP ...]
+python benchmarks/speed.py CASIA-A CASIA-B [--only GROUP ...] [--match REGEX]
 """
 
 import argparse
+import os
+import re
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,6 +54,8 @@ def _memory(timing: Timing) -> str:
 
 
 def main() -> None:
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several processes share an accelerator
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
     # Here, because each contestant's process imports this file, and must not load the other side's libraries.
     import jax
     import joblib
@@ -62,6 +66,7 @@ def main() -> None:
     parser.add_argument("casia_a", type=Path, metavar="CASIA-A", help="its PNG frames")
     parser.add_argument("casia_b", type=Path, metavar="CASIA-B", help="its silhouettes, as folders")
     parser.add_argument("--only", nargs="+", choices=races.GROUPS, default=races.GROUPS)
+    parser.add_argument("--match", default="", metavar="REGEX", help="only rows with this in their work and input")
     flags = parser.parse_args()
     machine = f"{limits.matmul_peak() / 1e9:.0f} GFLOP/s in float32, {limits.bandwidth() / 1e9:.0f} GB/s"
     print(f"{joblib.cpu_count()} cores: {machine}. JAX {jax.__version__} on {jax.devices()[0].device_kind}.\n")
@@ -69,7 +74,8 @@ def main() -> None:
     for group in flags.only:
         with tempfile.TemporaryDirectory() as tempfile.tempdir:
             for entry in races.GROUPS[group](races.Data(flags.casia_a.absolute(), flags.casia_b.absolute())):
-                print(*(f"| {' | '.join(row)} |" for row in rows_of(entry)), sep="\n", flush=True)
+                if re.search(flags.match, f"{entry.work} {entry.size}"):
+                    print(*(f"| {' | '.join(row)} |" for row in rows_of(entry)), sep="\n", flush=True)
         tempfile.tempdir = None
 
 

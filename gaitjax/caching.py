@@ -6,7 +6,6 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +67,8 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     leaves = [np.ascontiguousarray(leaf) for leaf in jax.tree.leaves(arrays)]
     shapes = [(leaf.shape, leaf.dtype.str) for leaf in leaves]
     arithmetic = jax.__version__, jax.default_backend(), jax.config.values["jax_default_matmul_precision"]
-    digest = hashlib.sha256(json.dumps([_code_digest(), arithmetic, settings, shapes]).encode())
+    code = runtime.source_digest(*_DECIDING_CODE)
+    digest = hashlib.sha256(json.dumps([code, arithmetic, settings, shapes]).encode())
     for leaf in leaves:
         digest.update(leaf.data)
     folder = runtime.cache_folder() / "features"
@@ -108,13 +108,6 @@ def _prune(folder: Path, limit: float) -> None:
                 total += sum(file.stat().st_size for file in entry.rglob("*"))
                 if total > limit and entry != entries[0]:
                     files.discard(entry)
-
-
-@cache
-def _code_digest() -> str:
-    """A checkout changes between releases."""
-    sources = sorted(file for folder in _DECIDING_CODE for file in (Path(__file__).parent / folder).rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def _weights_stamp(settings: dict[str, Any]) -> list[int]:

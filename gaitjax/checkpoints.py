@@ -1,5 +1,6 @@
 """Trees of arrays on disk, through orbax. A folder appears only once it is complete."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 
 def save(folder: Path, tree: dict[str, Any]) -> None:
     """Save as NumPy arrays, so that the folder loads on any devices without a template."""
-    with _checkpointer() as checkpointer:
-        # orbax refuses a tree with no array at all, which is what a stage that learns nothing has.
-        checkpointer.save(
-            folder.absolute(), {"tree": jax.tree.map(np.asarray, tree), "present": np.ones(1)}, force=True
-        )
+    # orbax refuses a tree with no array at all, which is what a stage that learns nothing has.
+    content = {"tree": jax.tree.map(np.asarray, tree), "present": np.ones(1)}
+    # Ctrl-C reaches only this thread, which then waits for the save. orbax's own threads would die with tracebacks.
+    with _checkpointer() as checkpointer, ThreadPoolExecutor(1) as pool:
+        pool.submit(checkpointer.save, folder.absolute(), content, force=True).result()
 
 
 def load(folder: Path) -> dict[str, Any]:

@@ -1,8 +1,6 @@
 """The `gaitjax` command. Each subcommand imports what it needs, so that the quick ones do not wait for JAX."""
 
 import argparse
-import atexit
-import gc
 import json
 import sys
 from collections.abc import Sequence
@@ -13,17 +11,14 @@ import gaitjax
 from gaitjax import answers, console, runtime
 from gaitjax.errors import InputError
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _WALKS = "a video, a folder of its frames or of silhouettes, a tree of such, or one GEI image"
 _OWN_PARTS = "the run's config file, if it defines parts of its own"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Read the flags and run one subcommand."""
-    if arguments is None:
-        # The process is ours. Searching JAX's modules for garbage, as they load and at exit, is a quarter of a call.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
+    if arguments is None:  # the process is ours
+        runtime.collect_garbage_seldom()
     parser = _parser()
     flags, rest = parser.parse_known_args(arguments)
     flags.rest = rest

@@ -54,7 +54,7 @@ def _set(config: ConfigDict, key: str, value: Any) -> None:
     if isinstance(value, str):
         # A setting may take several types, such as a number, a list of them, or "mean".
         several = field in parameters and "|" in str(parameters[field].annotation)
-        kind = type(None) if several else section.get_type(field)
+        kind = type(None) if several and not isinstance(keys[key], bool) else section.get_type(field)
         try:
             value = _parsed(value, kind, keys[key])
         except ValueError:

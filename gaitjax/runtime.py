@@ -1,12 +1,17 @@
 """Process-wide settings that make JAX fast on a CPU. Importing gaitjax changes none of them."""
 
+import atexit
 import contextlib
 import ctypes
+import functools
+import gc
+import hashlib
 import os
 import platform
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8  # from glibc's malloc.h
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _MOST_CPU_DEVICES = 8  # beyond this, a batch of 32 leaves each device too little to do
 
 
@@ -14,6 +19,13 @@ def cache_folder() -> Path:
     """Where prepared data and compiled programs are kept: `$GAITJAX_CACHE`, or `gaitjax` in the user's cache."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "gaitjax"
     return Path(os.environ.get("GAITJAX_CACHE") or default).expanduser().absolute()
+
+
+@functools.cache
+def source_digest(*packages: str) -> str:
+    """Of the code in some subpackages, to key what it has made: a checkout changes between releases."""
+    sources = sorted(file for package in packages for file in Path(__file__).with_name(package).rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
 
 
 def configure(*, device_per_core: bool = True) -> None:
@@ -31,6 +43,12 @@ def configure(*, device_per_core: bool = True) -> None:
         # XLA runs a narrow convolution on one thread, so the cores are used by giving each a share of the batch.
         with contextlib.suppress(RuntimeError):  # JAX has started already: slower, and as correct
             jax.config.update("jax_num_cpu_devices", min(joblib.cpu_count(), _MOST_CPU_DEVICES))
+
+
+def collect_garbage_seldom() -> None:
+    """Searching JAX's modules for garbage, as they load and at exit, is a quarter of a short command."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def keep_freed_memory() -> None:

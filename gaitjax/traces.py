@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from gaitjax import runtime
+from gaitjax.runtime import cache_folder, source_digest
 
 _TRACED_CODE = ("data", "images", "numerics")
 _SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision")
@@ -32,9 +32,10 @@ def kept_jit(function: Callable[..., Any]) -> Callable[..., Any]:
         key = tuple((array.shape, array.dtype) for array in arrays), tuple(static.items()), _settings()
         if key not in programs:
             programs[key] = jax.jit(functools.partial(function, **static))
-            if jax.config.values["jax_compilation_cache_dir"]:
-                name = repr((key, function.__name__, jax.__version__, jax.default_backend(), _code_digest()))
-                file = runtime.cache_folder() / "traced" / hashlib.sha256(name.encode()).hexdigest()
+            if _keeping():
+                code = function.__name__, source_digest(*_TRACED_CODE), jax.__version__, jax.default_backend()
+                name = repr((key, code))
+                file = cache_folder() / "traced" / hashlib.sha256(name.encode()).hexdigest()
                 programs[key] = jax.jit(_exported(file, programs[key], key[0]).call)
         return programs[key](*arrays)
 
@@ -57,7 +58,5 @@ def _settings() -> tuple:
     return tuple(getattr(jax.config, name) for name in _SETTINGS)
 
 
-@functools.cache
-def _code_digest() -> str:
-    sources = sorted(file for folder in _TRACED_CODE for file in Path(__file__).with_name(folder).glob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
+def _keeping() -> bool:
+    return bool(jax.config.values["jax_compilation_cache_dir"])

@@ -1,5 +1,6 @@
 """Image files and pickles to masks in time."""
 
+import io
 import pickle
 import struct
 import subprocess
@@ -14,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from gaitjax.data import frames, pickles, simulator, tree
+from gaitjax.data import frames, pickles, plain_png, simulator, tree
 from gaitjax.data.layouts import survey
 from gaitjax.errors import InputError
 
@@ -77,6 +78,19 @@ def test_every_encoding_gives_the_same_mask(tmp_path, masks, name):
     found, skipped = read(tmp_path)
     assert not skipped
     np.testing.assert_array_equal(found, masks)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 40), st.integers(1, 40))
+def test_the_short_cut_for_plain_pngs_reads_what_opencv_does_or_nothing(seed, height, width):
+    generator, written = np.random.default_rng(seed), io.BytesIO()
+    levels = generator.choice(np.uint8([0, 0, 255, 7]), (height, width))
+    Image.fromarray(levels).save(written, "png")
+    for content in written.getvalue(), cv2.imencode(".png", levels)[1].tobytes():
+        np.testing.assert_array_equal(plain_png.read(tree.Held("1.png", content)), levels)
+        assert plain_png.read(tree.Held("1.png", content[: generator.integers(len(content) - 20)])) is None
+        damaged = bytearray(content)
+        damaged[generator.integers(33)] ^= 1 << generator.integers(8)
+        assert plain_png.read(tree.Held("1.png", bytes(damaged))) is None
 
 
 def test_a_noisy_and_heavily_compressed_jpeg_is_nearly_the_same_mask(tmp_path, masks):

@@ -11,6 +11,7 @@ from gaitjax import images
 from gaitjax.data import simulator
 from gaitjax.data.energy import Recipe, energy_images
 from gaitjax.data.records import Record
+from gaitjax.images.cycle import packed_period
 
 
 def opencv_edge(image):
@@ -145,6 +146,15 @@ def test_gait_period_is_zero_without_a_cycle_and_ignores_padding():
     first = np.arange(96) < 60
     padded = images.gait_period(np.where(first[:, None, None], walk, noise), valid & first)
     assert padded == images.gait_period(walk[:60], valid[:60]) > 0
+
+
+def test_the_period_of_packed_frames_is_that_of_the_frames():
+    generator, period_of = np.random.default_rng(0), jax.jit(packed_period)
+    for number in range(12):
+        walk = simulator.walk(0, number, view=30 * (number % 4), frames=96)[:, ::4, ::4]
+        valid = (generator.random(96) < 0.85) & (np.arange(96) < generator.integers(20, 140))
+        assert period_of(images.pack(walk), images.pack(valid)) == jax.jit(images.gait_period)(walk, valid)
+    assert period_of(images.pack(walk[:1].repeat(96, axis=0)), images.pack(valid)) == 0
 
 
 def test_jitter_mirrors_about_half_and_moves_little():

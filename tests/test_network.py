@@ -53,7 +53,7 @@ def test_the_plain_form_is_convolution_then_activation_then_pooling():
         np.testing.assert_allclose(found[..., channel], expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("shape", "widths"), [((4, 20, 22), (1, 16, 32, 8)), ((3, 9, 12), (32, 4, 4))])
+@pytest.mark.parametrize(("shape", "widths"), [((4, 20, 22), (1, 16, 32, 8)), ((3, 9, 13), (32, 4, 4))])
 def test_the_cpu_form_has_the_same_values_and_gradients(shape, widths):
     generator = np.random.default_rng(1)
     layers, x = random_layers(widths, generator), generator.normal(size=(*shape, widths[0])).astype(np.float32)

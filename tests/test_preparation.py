@@ -171,6 +171,27 @@ def test_frames_cropped_to_the_body_give_the_record_of_whole_frames(tmp_path):
     assert_aligned(prepared(save(tmp_path, masks, cropped))[0], whole)
 
 
+@pytest.mark.parametrize("speck", [False, True])
+def test_a_wide_picture_gives_the_record_of_align_whether_or_not_a_window_holds_the_walk(speck):
+    masks = np.pad(simulator.walk(0, 1, frames=40, height=64, width=48), ((0, 0), (0, 0), (0, 112)))
+    masks = np.stack([np.roll(mask, 4 * time - 20, axis=1) for time, mask in enumerate(masks)])
+    masks[:5, :, 80:] = masks[-3:, :, :80] = False  # the body enters and leaves by the edges
+    masks[20, 3, 0] = speck
+    widths = [records._narrowed(stack)[0].shape[2] for stack, _ in records._stacks(masks)]
+    assert widths == [160 if speck else 64, 64]
+    assert_aligned(records.from_masks(masks, SIZE), masks)
+
+
+@pytest.mark.parametrize("size", [48, 100])
+def test_an_aligned_walk_is_rescaled_as_align_does_it(size):
+    masks = np.array(images.align(simulator.walk(0, 1, frames=20)).frames)[:, :, 10:-10]
+    masks[7] = False
+    expected = images.align(masks, size=size)
+    record = records.from_masks(masks, size)
+    np.testing.assert_array_equal(record.pixels, images.pack(expected.frames))
+    assert record.frames == 19
+
+
 def test_what_is_left_out_is_counted_and_named(tmp_path):
     masks = simulator.walk(0, 1, frames=12).copy()
     masks[2:4], masks[7] = False, np.roll(masks[7], 30, axis=0)

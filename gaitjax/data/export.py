@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from PIL import Image
+import cv2
 
 from gaitjax.data.catalog import SIMULATED_MARKER, SIZES, Reason, Skip, Walk
 from gaitjax.data.energy import KIND_NAMES, Recipe, energy_images
@@ -16,7 +16,7 @@ from gaitjax.errors import InputError
 
 MOMENTS_FILE = "hu_moments.csv"
 SKIPPED_FILE = "skipped.csv"
-_WALKS_AT_A_TIME = 256
+_WALKS_AT_A_TIME = 64
 _FEWEST_FRAMES = 2  # one frame shows no motion
 
 
@@ -58,7 +58,7 @@ def write_images(
                 for walk, image, moments in zip(walks, *energy_images(records, len(records), recipe), strict=True):
                     name = "/".join(filter(None, (recipe.kind, *walk[:3]))) + ".png"
                     (out / name).parent.mkdir(parents=True, exist_ok=True)
-                    Image.fromarray(image).save(out / name, compress_level=1)
+                    (out / name).write_bytes(cv2.imencode(".png", image)[1].data)
                     done.add(walk)
                     yield [name, *walk[:3], recipe.kind, *moments, catalog.simulated]
 

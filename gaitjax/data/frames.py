@@ -1,11 +1,9 @@
 """Reading a walk's files as binary masks, each at its place in time."""
 
-import os
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import pairwise
 
@@ -13,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, UInt8
 from PIL import Image
 
-from gaitjax.data import pickles, tree
+from gaitjax.data import pickles, plain_png, tree
 from gaitjax.data.appearance import DEEP_MODES, FORMATS, MOST_GREY, UNREADABLE
 from gaitjax.data.catalog import MOST_PIXELS, Reason, Skip, Walk
 from gaitjax.errors import InputError
@@ -22,8 +20,6 @@ MOST_FRAMES = 5000
 _LONGEST_GAP = 64  # longer than a gait cycle, so a longer gap would change nothing
 _MOST_FILES_A_FRAME = 5
 _NUMBERS = re.compile(r"(\d+)")
-_MOST_PLAIN_BYTES = 1 << 16
-_PLAIN_PNG = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR(....)(....)\x08\0\0\0\0(....)(....)IDAT", re.DOTALL)
 
 type Mask = Bool[np.ndarray, "height width"]
 
@@ -75,8 +71,8 @@ def spread_evenly(most: int, length: int) -> np.ndarray:
 
 def to_mask(levels: np.ndarray) -> Mask:
     """Cut halfway between the darkest and lightest level. The background is whatever fills the frame's border."""
-    if np.count_nonzero(white := levels == 255) == np.count_nonzero(levels):  # most masks, and quick to tell
-        return _on_dark(white)
+    if levels.dtype == np.uint8 and (levels + 1).max() <= 1:  # only 0 and 255, as most masks are
+        return _on_dark(levels > 0)
     darkest, lightest = levels.min().item(), levels.max().item()
     sample, quarter = levels[::4, ::4], (lightest - darkest) / 4
     if np.count_nonzero((sample > darkest + quarter) & (sample < lightest - quarter)) > MOST_GREY * sample.size:
@@ -112,7 +108,7 @@ def open_frame(file: str | tree.File) -> Iterator[Image.Image]:
 
 def _read_levels(file: str | tree.File) -> np.ndarray:
     """One number a pixel: the opacity where it varies, and otherwise the brightness."""
-    if (levels := _plain_png(file)) is not None:
+    if (levels := plain_png.read(file)) is not None:
         return levels
     with open_frame(file) as image:
         if image.mode in ("L", *DEEP_MODES):
@@ -121,31 +117,6 @@ def _read_levels(file: str | tree.File) -> np.ndarray:
             return np.asarray(image.convert("L"))
         brightness, opacity = map(np.asarray, image.convert("LA").split())
     return opacity if opacity.min() < opacity.max() else brightness
-
-
-def _plain_png(file: str | tree.File) -> UInt8[np.ndarray, "height width"] | None:
-    """A small grey PNG with nothing in it but pixels, as the datasets have them, or None for any other file.
-
-    It goes straight to Pillow's decoder, since `Image.open` takes longer than decoding a silhouette does.
-    """
-    if isinstance(file, tree.Held):
-        content = file.getvalue()
-    else:
-        descriptor = os.open(file, os.O_RDONLY)
-        try:
-            content = os.read(descriptor, _MOST_PLAIN_BYTES)
-        finally:
-            os.close(descriptor)
-    if not (header := _PLAIN_PNG.match(content)):
-        return None
-    width, height, checksum, length = map(int.from_bytes, header.groups())
-    if checksum != zlib.crc32(content[12:29]) or content[header.end() + length + 8 :][:4] != b"IEND":
-        return None
-    _check_size(height, width)
-    with suppress(ValueError):  # damage, which `Image.open` names
-        image = Image.frombytes("L", (width, height), content[header.end() :][:length], "zip", "L")
-        return np.frombuffer(image.tobytes(), np.uint8).reshape(height, width) if width and height else None
-    return None
 
 
 def _one_a_frame(files: list[tree.File], skipped: list[Skip]) -> list[tree.File]:

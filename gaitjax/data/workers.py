@@ -74,12 +74,11 @@ def _prepare(walk: Walk, size: int, held: tree.HeldFiles) -> tuple[Walk, "Prepar
 def _start_worker(parent: int) -> None:
     # One thread each, and hands off any accelerator, which the parent holds.
     os.environ.update(JAX_PLATFORMS="cpu", PJRT_NPROC="1")
+    runtime.collect_garbage_seldom()
     runtime.configure(device_per_core=False)
     import jax
 
-    jax.config.update(
-        "jax_cpu_enable_async_dispatch", False
-    )  # each core has a worker already
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # each core has a worker already
 
     def follow_parent() -> None:
         while os.getppid() == parent:

@@ -17,6 +17,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 from gaitjax.errors import InputError
 from gaitjax.evaluation.matchers import Matcher
 from gaitjax.numerics.blocks import block_rows, spans
+from gaitjax.numerics.threads import on_all_cores
 from gaitjax.stage import Inputs
 
 IMPOSTOR_PAIRS = 2**23
@@ -86,17 +87,22 @@ def cross_view(matcher: Matcher, gallery: Walks, probes: Walks) -> Matches:
             raise InputError(f"The gallery's and the probes' {name} mix numbers and strings. Name them alike.")
     views, count = np.unique(gallery.views), len(probes.subjects)
     sampled, random = max(1, IMPOSTOR_PAIRS // (count * len(views))), np.random.default_rng(0)
-    by_view = []
-    for view in views:
+
+    def against(view: np.ndarray) -> list[np.ndarray]:
         rows = np.flatnonzero(gallery.views == view)
         rows = rows[np.argsort(gallery.subjects[rows], kind="stable")]
         candidates, distances = matcher(_rows(gallery.x, rows), gallery.subjects[rows])
         own = _own_candidates(candidates, probes.subjects)
-        blocks = [
-            _tally(distances(_rows(probes.x, span)), candidates, own[span], probes.subjects[span], sampled, random)
-            for span in spans(count, block_rows(len(candidates)))
-        ]
-        by_view.append([np.concatenate(field) for field in zip(*blocks, strict=True)])
+
+        def tally(span: slice, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+            found = distances(_rows(probes.x, span))
+            return _tally(found, candidates, own[span], probes.subjects[span], sampled, random)
+
+        parts = list(spans(count, block_rows(len(candidates))))
+        blocks = on_all_cores(tally, parts, random.spawn(len(parts)))
+        return [np.concatenate(field) for field in zip(*blocks, strict=True)]
+
+    by_view = list(map(against, views))
     return Matches(views, probes.views, *(_stacked(field) for field in zip(*by_view, strict=True)))
 
 

@@ -1,5 +1,6 @@
 """Ways of measuring how far probes lie from an enrolled gallery."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,10 @@ METRICS = ("euclidean", "cosine", "parts")
 Distances = Callable[[Inputs], Float[np.ndarray, "probes candidates"]]
 
 Matcher = Callable[[Inputs, np.ndarray], tuple[np.ndarray, Distances]]
-"""Enrols rows and their subjects. Returns each candidate's subject, and a function from probes to a fresh array."""
+"""Enrols rows and their subjects. Returns each candidate's subject, and a function from probes to a fresh array.
+
+Several threads may call that function at once.
+"""
 
 
 def by_distance(metric: str = "euclidean") -> Matcher:
@@ -56,7 +60,13 @@ def by_classifier(stage: Stage, key: jax.Array) -> Matcher:
             return people, lambda probes: np.zeros((len(jax.tree.leaves(probes)[0]), 1), np.float32)
         train = Examples(gallery, labels, labels, len(people))
         state = stage.fit(key, train, train.take(slice(0)))
-        return people, lambda probes: np.nan_to_num(-np.asarray(stage.apply(state, probes), np.float32), nan=np.nan)
+        one_at_a_time = threading.Lock()  # a stage need not be safe to call from several threads
+
+        def distances(probes: Inputs) -> np.ndarray:
+            with one_at_a_time:
+                return np.nan_to_num(-np.asarray(stage.apply(state, probes), np.float32), nan=np.nan)
+
+        return people, distances
 
     return enrol
 
@@ -76,14 +86,19 @@ def _gallery_terms(rows: np.ndarray, centre: np.ndarray, metric: str, parts: int
     return [np.column_stack([-2 * b, np.ones_like(b[:, 0]), squared_norms(b)]) for b in pieces]
 
 
+def _inner(a: Any, b: Any) -> Any:
+    """NumPy's product, unlike SciPy's, lets other threads run."""
+    return a @ b.T if namespace(a, b) is np else inner(a, b)
+
+
 @compiled("metric")
 def _distances(probes: Any, centre: Any, enrolled: list[Any], metric: str) -> Any:
     xp = namespace(probes, enrolled)
     ones = xp.ones_like(probes[:, 0])
     if metric == "cosine":
-        return inner(xp.column_stack([unit_rows(probes), ones]), enrolled[0])
+        return _inner(xp.column_stack([unit_rows(probes), ones]), enrolled[0])
     pieces = zip(xp.split(probes - centre, len(enrolled), axis=1), enrolled, strict=True)
-    squares = (inner(xp.column_stack([a, squared_norms(a), ones]), terms) for a, terms in pieces)
+    squares = (_inner(xp.column_stack([a, squared_norms(a), ones]), terms) for a, terms in pieces)
     if metric == "euclidean":
         return next(squares)
     return sum(xp.sqrt(abs(square)) for square in squares) / len(enrolled)

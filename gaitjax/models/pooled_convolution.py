@@ -15,10 +15,11 @@ from jaxtyping import Array, Float, Int8
 from gaitjax.models import sharding, winograd
 from gaitjax.models.convolution import cpu_forms_wanted, in_network_precision
 from gaitjax.models.winograd import Images
+from gaitjax.numerics.fusion import where_equal
 
 Layer = tuple[Float[Array, "3 3 inputs outputs"], Float[Array, " outputs"]]
 
-_WINOGRAD_FROM_CHANNELS = 32  # below this its transforms cost more than its products save
+_WINOGRAD_FROM_CHANNELS = 16  # below this its transforms cost more than its products save
 _IMAGES_IN_CACHE = 2
 
 
@@ -94,15 +95,14 @@ def _windows(x: Images, kernel: Array) -> list[Images]:
 
 
 def _gradients(x: Images, backward_kernel: Array, winner: Int8[Array, "..."], gradient: Images) -> tuple[Images, Array]:
-    """Both gradients as ordinary forward convolutions, the only kind that XLA runs fast inside a loop."""
-    batch, rows, columns, _ = winner.shape
-    places = jnp.arange(4, dtype=jnp.int8).reshape(2, 1, 2, 1)
-    spread = jnp.where(winner[:, :, None, :, None] == places, gradient[:, :, None, :, None], 0)
-    spread = spread.reshape(batch, 2 * rows, 2 * columns, -1)
+    """For a layer of few inputs. That is usually the first, and then XLA drops the gradient for its input."""
+    batch, rows, columns, outputs = winner.shape
+    by_place = where_equal(winner, jnp.arange(4, dtype=jnp.int8).reshape(4, 1, 1, 1, 1), gradient)
+    spread = by_place.reshape(2, 2, *winner.shape).transpose(2, 3, 0, 4, 1, 5).reshape(batch, 2 * rows, 2 * columns, -1)
     for_input = _convolve(spread, backward_kernel, [(1, 1 + length % 2) for length in x.shape[1:3]])
-    padded = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))[:, : 2 * rows + 2, : 2 * columns + 2]
-    for_kernel = _convolve(padded.transpose(3, 1, 2, 0), spread.transpose(1, 2, 0, 3), "VALID")
-    return for_input, for_kernel.transpose(1, 2, 0, 3)
+    tiles = jnp.moveaxis(jnp.array(winograd.tiles(x)), -1, 2).reshape(4, 4, x.shape[3], -1)
+    patches = jnp.stack([tiles[i : i + 3, j : j + 3].reshape(9 * x.shape[3], -1) for i, j in np.ndindex(2, 2)])
+    return for_input, (patches @ by_place.reshape(4, -1, outputs)).sum(axis=0).reshape(3, 3, -1, outputs)
 
 
 def _convolve(x: Array, kernel: Array, padding: str | Sequence[tuple[int, int]] = "SAME") -> Array:

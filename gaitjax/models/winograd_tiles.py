@@ -21,7 +21,7 @@ Tile = tuple[int, int]
 _POINTS = (0, 1, -1, 1 / 2, -2, 2, -1 / 2)
 _LARGEST_TILE = 4
 # Measured costs, in multiply-adds: of moving one value through memory, and of preparing one value of a kernel.
-_MOVE_COST, _KERNEL_COST = 25, 50
+_MOVE_COST, _KERNEL_COST = 12, 50
 
 
 class _Transforms(NamedTuple):

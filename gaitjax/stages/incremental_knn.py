@@ -4,7 +4,6 @@
 It works in nearness, q.r - |r|^2 / 2 for a query q and a reference r, which is largest for the nearest r.
 """
 
-import functools
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
-from threadpoolctl import ThreadpoolController
 
+from gaitjax.numerics import threads
 from gaitjax.stage import Examples
 from gaitjax.stages.suspects import DECOYS, blocks, find_suspects, take_largest
 
@@ -23,7 +22,6 @@ _NEW_TABLES_A_CALL = 8
 _MOST_ROUNDING = 8
 _LEAST_PAIRS_A_CLASS = 2**17
 _LEAST_PAIRS_FOR_THREADS = 2**19
-_MOST_THREADS = 8
 _NEAR_TIE = 1e-5
 _RECENT_MASKS = 32
 _REVIEW_EVERY = 128
@@ -90,8 +88,7 @@ class IncrementalKnn:
         self._since_review = _REVIEW_EVERY
         self._groups: list[_Group] = []
         self._decoys = np.empty((0, DECOYS, references.x.shape[1]), np.float32)
-        threads = min((library["num_threads"] for library in _blas().info()), default=1)
-        self._pool = ThreadPoolExecutor(min(threads, _MOST_THREADS))
+        self._pool = ThreadPoolExecutor(threads.threads())
 
     def __call__(self, masks: Bool[np.ndarray, "masks features"], ceilings: np.ndarray) -> np.ndarray:
         """Each mask's error rate, or infinity if that was found to be above its ceiling."""
@@ -107,7 +104,7 @@ class IncrementalKnn:
         if chosen := list(unsettled.values()):
             # A thread a mask shares out the work between the products too, which BLAS's own threads cannot.
             threaded = len(chosen) > 1 and self._pairs >= _LEAST_PAIRS_FOR_THREADS
-            with _blas().limit(limits=1 if threaded else None):
+            with threads.blas().limit(limits=1 if threaded else None):
                 counts = self._count(masks[chosen], allowed[chosen], self._pool.map if threaded else map)
             self._seen.update(zip(unsettled, counts, strict=True))
         found = (self._seen.get(name, (0, False)) for name in names)
@@ -222,10 +219,3 @@ def _signed(plan: _Plan, query_columns: np.ndarray) -> Float[np.ndarray, "column
     queries = query_columns[plan.columns]
     queries[:-1] *= np.where(plan.mask[plan.columns[:-1], None], np.float32(1), np.float32(-1))
     return queries
-
-
-@functools.cache
-def _blas() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  # only a library that is loaded can be controlled
-
-    return ThreadpoolController().select(user_api="blas")
