@@ -4,12 +4,12 @@ python benchmarks/devices.py [ROWS]
 """
 
 import sys
+import timeit
 from functools import partial
 from unittest import mock
 
 import jax
 import numpy as np
-from timing import take_turns
 
 from gaitjax import runtime, search
 from gaitjax.numerics import linalg
@@ -42,8 +42,8 @@ def main(rows: int) -> None:
         "KELM, all devices": partial(select, kelm, True),
     }
     print(f"{jax.local_device_count()} x {jax.devices()[0].device_kind}, {rows} random rows of {FEATURES}\n")
-    for name, seconds in take_turns(contestants, rounds=3).items():
-        print(f"{name:20}{seconds:7.3f} s")
+    for name, work in contestants.items():
+        print(f"{name:20}{min(timeit.repeat(work, number=1, repeat=4)):7.3f} s")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ import gaitjax
 from gaitjax import runtime
 from gaitjax.data.builder import GaitWalks
 from gaitjax.data.layouts import survey
-from gaitjax.data.records import Record, unpacked
+from gaitjax.data.packing import unpacked
+from gaitjax.data.records import Record
 from gaitjax.models import backbones
 from gaitjax.stages.engmwce import quantile_bins
 from gaitjax.stages.ridge import RELATIVE_C

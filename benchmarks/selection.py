@@ -1,4 +1,4 @@
-"""Feature selection beside mealpy with scikit-learn's k-NN, and ENGMwCE's scores beside `mutual_info_score`.
+"""Whether feature selection finds subsets as good as mealpy's, and how soon. speed.py times equal iterations.
 
     python benchmarks/selection.py CASIA-B
 
@@ -15,24 +15,23 @@ import time
 from typing import NamedTuple
 
 import jax
+import mealpy  # noqa: F401  # before the clock starts
 import numpy as np
 from features import CONDITIONS, LAST_TRAINING_SUBJECT, casia_b_features
-from mealpy import MFO, MRFO, FloatVar
-from sklearn.metrics import mutual_info_score
-from sklearn.neighbors import KNeighborsClassifier
+from inputs import POPULATION
+from peers import scikit
+from peers.scikit import accuracy, finished_swarm
 
 from gaitjax import search
 from gaitjax.checks import labelled
 from gaitjax.search.contract import Clock, budgeted
 from gaitjax.stage import Examples
-from gaitjax.stages.engmwce import class_information, quantile_bins
 from gaitjax.stages.fitness import knn_errors, references_and_queries
 from gaitjax.stages.selection import subset_cost, swarm_selection
 
-POPULATION = 30
 OVERTIME = 4
 LAST_REFERENCE_SUBJECT = 50
-PEERS = {"mfo": MFO.OriginalMFO, "mrfo": MRFO.OriginalMRFO}
+PEERS = ("mfo", "mrfo")
 
 
 class Size(NamedTuple):
@@ -62,28 +61,12 @@ def split(path: str, size: Size, seed: int) -> tuple[Examples, Examples, Example
     return train, validation, rows.take(part == 2)
 
 
-def accuracy(mask: np.ndarray, train: Examples, test: Examples) -> float:
-    return np.mean(KNeighborsClassifier(1).fit(train.x[:, mask], train.y).predict(test.x[:, mask]) == test.y)
-
-
-def cost(mask: np.ndarray, train: Examples, validation: Examples) -> float:
-    return 0.99 * (1 - accuracy(mask, train, validation)) + 0.01 * mask.mean() if mask.any() else 1.0
-
-
 def run_peer(algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int) -> Run:
-    width = train.x.shape[1]
-    problem = {
-        "obj_func": lambda point: cost(point > 0.5, train, validation),
-        "bounds": FloatVar(lb=[0.0] * width, ub=[1.0] * width),
-        "minmax": "min",
-        "log_to": None,
-    }
     start = time.perf_counter()
-    model = PEERS[algorithm](epoch=iterations, pop_size=POPULATION)
-    best = model.solve(problem, seed=seed)
+    model = finished_swarm(algorithm, iterations, train, validation, seed)
     seconds, history = time.perf_counter() - start, model.history
     after_best = sum(history.list_epoch_time[np.argmin(history.list_global_best_fit) + 1 :])
-    return Run(seconds, best.solution > 0.5, best.target.fitness, seconds - after_best)
+    return Run(seconds, model.g_best.solution > 0.5, model.g_best.target.fitness, seconds - after_best)
 
 
 def run_ours(algorithm: str, iterations: int, train: Examples, validation: Examples, seed: int) -> Run:
@@ -122,25 +105,12 @@ def compare_searches(name: str, algorithm: str, path: str, seed: int) -> str:
     ours, peer = run_ours(*task), run_peer(*task)
     races = [race(peer, each, *task[1:]) for each in (algorithm, "ga")]
     # One query may change sides between float32 here and scikit-learn's float64.
-    np.testing.assert_allclose(ours.cost, cost(ours.mask, train, validation), atol=1 / len(validation.y))
+    np.testing.assert_allclose(ours.cost, scikit.subset_cost(ours.mask, train, validation), atol=1 / len(validation.y))
     accuracies = (accuracy(mask, train, test) for mask in (peer.mask, ours.mask, np.ones_like(ours.mask)))
     return (
-        f"| {name} | {algorithm} | {seed} | {peer.seconds:.1f} | {ours.seconds:.2f} "
-        f"| {peer.seconds / ours.seconds:.1f}x | {' | '.join(races)} "
+        f"| {name} | {algorithm} | {seed} | {' | '.join(races)} "
         f"| {peer.cost:.4f} / {ours.cost:.4f} | {' / '.join(f'{value:.1%}' for value in accuracies)} |"
     )
-
-
-def compare_scores(name: str, path: str) -> str:
-    """The peer is handed the bins ready made; gaitjax's time includes making them."""
-    train = split(path, SIZES[name], 0)[0]
-    start = time.perf_counter()
-    ours = class_information(binned := quantile_bins(train.x, 8), train.y)
-    middle = time.perf_counter()
-    peer = [[mutual_info_score(feature, train.y == label) for label in range(train.classes)] for feature in binned]
-    end = time.perf_counter()
-    np.testing.assert_allclose(ours * np.log(2), peer, atol=1e-9)
-    return f"| {name} | {end - middle:.2f} | {middle - start:.4f} | {(end - middle) / (middle - start):.0f}x |"
 
 
 def main() -> None:
@@ -153,16 +123,13 @@ def main() -> None:
     for name in arguments.sizes:
         print("{}: {} + {} rows, {} columns, {} iterations of {}\n".format(name, *SIZES[name], POPULATION))
     print(
-        "| size | search | seed | mealpy, s | gaitjax, s | speed-up | to mealpy's final cost "
+        "| size | search | seed | to mealpy's final cost "
         "| the same by GA "
         "| cost: mealpy / gaitjax | test accuracy: mealpy / gaitjax / all features |"
     )
-    print("|---" * 10 + "|")
+    print("|---" * 7 + "|")
     for name, algorithm, seed in itertools.product(arguments.sizes, arguments.algorithms, arguments.seeds):
         print(compare_searches(name, algorithm, arguments.path, seed), flush=True)
-    print("\n| ENGMwCE scores | mutual_info_score, s | gaitjax, s | speed-up |\n|---|---|---|---|")
-    for name in arguments.sizes:
-        print(compare_scores(name, arguments.path), flush=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     hosts.add_argument("--processes", type=int, metavar="N", help="how many processes there are,")
     hosts.add_argument("--process-id", type=int, metavar="I", help="and which this is, from 0")
     flags, rest = parser.parse_known_args(arguments)
+    if arguments is None:  # the process is ours
+        runtime.collect_garbage_seldom()
     return console.guarded(lambda: _run(flags, console.overrides_in(rest)))
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool
 
-from gaitjax.data.records import Record, unpacked
+from gaitjax.data.packing import unpacked
+from gaitjax.data.records import Record
 from gaitjax.data.timing import FRAME_RATE
 
 ONE_STEP, ONE_CYCLE = 10, 18

@@ -17,7 +17,7 @@ from PIL import Image
 from test_frames import ENCODINGS, grey
 
 from gaitjax import images
-from gaitjax.data import builder, records, simulated, simulator, workers
+from gaitjax.data import aligning, builder, records, simulated, simulator, workers
 from gaitjax.data.builder import SPLIT, GaitWalks
 from gaitjax.data.catalog import Catalog, Reason, Skip, Walk, describe_skipped
 from gaitjax.data.conventions import partition
@@ -177,7 +177,7 @@ def test_a_wide_picture_gives_the_record_of_align_whether_or_not_a_window_holds_
     masks = np.stack([np.roll(mask, 4 * time - 20, axis=1) for time, mask in enumerate(masks)])
     masks[:5, :, 80:] = masks[-3:, :, :80] = False  # the body enters and leaves by the edges
     masks[20, 3, 0] = speck
-    widths = [records._narrowed(stack)[0].shape[2] for stack, _ in records._stacks(masks)]
+    widths = [aligning._narrowed(stack)[0].shape[2] for stack, _ in aligning._stacks(masks)]
     assert widths == [160 if speck else 64, 64]
     assert_aligned(records.from_masks(masks, SIZE), masks)
 

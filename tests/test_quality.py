@@ -8,6 +8,7 @@ from walk_tools import saved
 from gaitjax import images
 from gaitjax.data import records, simulator
 from gaitjax.data.energy import Recipe
+from gaitjax.data.packing import unpacked
 from gaitjax.observations import Camera, observe
 from gaitjax.quality import ONE_CYCLE, assess
 
@@ -59,9 +60,9 @@ def test_each_fault_has_its_reason(spoil, quality, reason):
 def test_a_record_is_mirrored_and_retimed_as_its_frames_would_be():
     masks = simulator.walk(0, 2, frames=70)
     record = records.from_masks(masks, 64)
-    np.testing.assert_array_equal(records.unpacked(record.pixels), images.unpack(record.pixels))
+    np.testing.assert_array_equal(unpacked(record.pixels), images.unpack(record.pixels))
     for found, frames in (records.mirrored(record), masks[:, :, ::-1]), (records.retimed(record, 2), masks[::2]):
         expected = records.from_masks(frames, 64)
         assert (found.period, found.valid.tolist()) == (expected.period, expected.valid.tolist())
         # A frame whose mass splits in the middle of a column is centred to the same side either way round.
-        assert records.unpacked(found.pixels ^ expected.pixels).any(axis=(1, 2)).sum() <= 1
+        assert unpacked(found.pixels ^ expected.pixels).any(axis=(1, 2)).sum() <= 1

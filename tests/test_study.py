@@ -13,6 +13,7 @@ from gaitjax import config
 from gaitjax.data import builder, records, simulator
 from gaitjax.data.copies import find_copies
 from gaitjax.data.layouts import survey
+from gaitjax.data.packing import packed
 from gaitjax.data.records import Record
 from gaitjax.errors import InputError
 from gaitjax.study import load_study
@@ -84,7 +85,7 @@ def test_copies_share_eight_poses_in_a_row_or_all_of_at_least_four(size):
     nearly[::7, 3, 5] ^= True
 
     def copied(*walks):
-        return find_copies(Record(records._packed(w), records._packed(w.any(axis=(1, 2))), 0) for w in walks)
+        return find_copies(Record(packed(w), packed(w.any(axis=(1, 2))), 0) for w in walks)
 
     assert copied(poses[:70], poses[100:], poses[62:90], poses[5:60].repeat(2, axis=0)) == [[0, 2], [0, 3]]
     assert copied(poses[:4], poses[:4], poses[:4]) == [[0, 1, 2]]

@@ -12,7 +12,8 @@ from jaxtyping import UInt64
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gaitjax.data.catalog import Walk
-from gaitjax.data.records import Record, unpacked
+from gaitjax.data.packing import unpacked
+from gaitjax.data.records import Record
 from gaitjax.errors import InputError
 
 logger = logging.getLogger(__name__)

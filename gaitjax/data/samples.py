@@ -8,7 +8,8 @@ from PIL import Image
 
 from gaitjax.data.energy import Recipe, energy_images
 from gaitjax.data.frames import spread_evenly
-from gaitjax.data.records import Record, unpacked
+from gaitjax.data.packing import unpacked
+from gaitjax.data.records import Record
 from gaitjax.images.bits import FRAMES_PER_WORD
 
 _USUAL_CYCLE = 28  # frames, for a walk whose own period was not found
