@@ -35,7 +35,7 @@ def reading(size: int) -> Limit:
 
 
 def decoding(folder: Path) -> Limit:
-    """For opening and decoding every PNG in a folder with the faster of Pillow and OpenCV."""
+    """For opening and decoding every PNG in a folder with the fastest of Pillow, OpenCV and kornia-rs."""
 
     def seconds() -> float:
         files = sorted(map(str, folder.rglob("*.png")))
@@ -78,8 +78,10 @@ def bandwidth() -> float:
 def _decoding(files: Sequence[str]) -> float:
     import cv2
 
-    readers = (lambda file: cv2.imread(file, cv2.IMREAD_GRAYSCALE)), (lambda file: Image.open(file).load())
-    return min(_best(lambda read=read: all(read(file) is not None for file in files), 2) for read in readers)
+    from gaitjax.data.plain_png import read
+
+    readers = (lambda file: cv2.imread(file, cv2.IMREAD_GRAYSCALE)), (lambda file: Image.open(file).load()), read
+    return min(_best(lambda each=each: all(each(file) is not None for file in files), 2) for each in readers)
 
 
 def _best(work: Callable[[], object], turns: int = 5) -> float:

@@ -55,6 +55,7 @@ def _memory(timing: Timing) -> str:
 
 def main() -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several processes share an accelerator
+    os.environ["TQDM_DISABLE"] = "1"  # mealpy's progress bar
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its byte code
     # Here, because each contestant's process imports this file, and must not load the other side's libraries.
     import jax

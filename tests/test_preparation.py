@@ -182,9 +182,10 @@ def test_a_wide_picture_gives_the_record_of_align_whether_or_not_a_window_holds_
     assert_aligned(records.from_masks(masks, SIZE), masks)
 
 
-@pytest.mark.parametrize("size", [48, 100])
-def test_an_aligned_walk_is_rescaled_as_align_does_it(size):
-    masks = np.array(images.align(simulator.walk(0, 1, frames=20)).frames)[:, :, 10:-10]
+@pytest.mark.parametrize(("size", "scale", "columns"), [(100, 1, np.s_[10:-10]), (48, 2, np.s_[:])])
+def test_an_aligned_walk_is_rescaled_as_align_does_it(size, scale, columns):
+    masks = np.array(images.align(simulator.walk(0, 1, view=0, frames=20)).frames)[:, :, columns]
+    masks = masks.repeat(scale, axis=1).repeat(scale, axis=2)  # doubled, a window holds it
     masks[7] = False
     expected = images.align(masks, size=size)
     record = records.from_masks(masks, size)

@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import mutual_info_score
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils import _array_api
 
 
 def accuracy(mask: np.ndarray, train: Any, test: Any) -> float:
@@ -76,6 +77,7 @@ def elm(train: Rows, test: Rows) -> Callable:
 
 def cca(train: Rows, count: int, components: int) -> Callable:
     """Fit on `count` bands of the features and project them. Gives the correlation of the first two projections."""
+    vars(_array_api).setdefault("device", _array_api.array_device)  # cca-zoo 4.0 imports it by its old name
     from cca_zoo.linear import MCCA, RidgeCCA
 
     views, settings = bands(train.x, count), {"n_components": components, "shrinkage": SHRINKAGE}

@@ -117,7 +117,7 @@ def refuse_unless_listed(catalog: Catalog, doubt: str, listed: Collection[str]) 
     def found(names: Iterable[str]) -> int:
         return sum(key in listed for key in set(map(person_key, names)))
 
-    subjects, sequences, views = ({walk[level] for walk in catalog.walks} for level in range(3))
+    subjects, sequences, views = ({str(walk[level]) for walk in catalog.walks} for level in range(3))
     if found(subjects) <= max(map(found, (sequences, views, catalog.groups))):
         raise InputError(
             f"The folders do not show who is who. As read, {describe_reading(catalog.walks[0])}, but {doubt}. If that "

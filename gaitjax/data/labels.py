@@ -32,6 +32,8 @@ class Label(NamedTuple):
 
 def person_key(name: str) -> str:
     """What a folder's name and a label's ID share: "007" is 7 and "7.0", and letter case does not count."""
+    if name.isdecimal():
+        return unpadded(name)
     # Unicode's canonical caseless match. macOS stores an accent apart from its letter, and a keyboard does not.
     name = unicodedata.normalize("NFC", unicodedata.normalize("NFD", name.strip()).casefold())
     return unpadded(re.sub(r"^(\d+)[.,]00?$", r"\1", name))  # three zeros could be a thousand
@@ -50,6 +52,7 @@ def read_labels(path: str | Path) -> dict[str, Label]:
         if len(found) > 1:
             raise InputError(f"{path} has {len(found)} columns that could be the {key}. Keep one.")
     labels: dict[str, Label] = {}
+    parsed: dict[tuple[str, str], Label] = {}  # tens of thousands of people share a few hundred labels
     for line, row in rows:
         where = f"{path}, line {line}"
         cells = {key: row[found[0]] for key, found in places.items()}
@@ -58,7 +61,8 @@ def read_labels(path: str | Path) -> dict[str, Label]:
         check_legible(cells.values(), where)
         if not cells["id"]:
             raise InputError(f"{where} has no ID. Add it, or delete the line.")
-        label = Label(_age(cells.get("age", ""), where), _sex(cells.get("sex", ""), where))
+        age, sex = cells.get("age", ""), cells.get("sex", "")
+        label = parsed.get((age, sex)) or parsed.setdefault((age, sex), Label(_age(age, where), _sex(sex, where)))
         if labels.setdefault(person_key(cells["id"]), label) != label:
             raise InputError(f"{where} gives person {cells['id']} a second, different label. Keep one of them.")
     return labels

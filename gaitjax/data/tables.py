@@ -13,6 +13,7 @@ from gaitjax.errors import InputError
 LARGEST_BYTES = 64 << 20
 _MOST_TITLE_LINES = 50
 _ILLEGIBLE = "\N{REPLACEMENT CHARACTER}"
+_FILLING = re.compile(rf"[^\W_]|{_ILLEGIBLE}")
 
 
 def side_file(catalog: Catalog, names: Iterable[str], option: str) -> str | None:
@@ -93,4 +94,4 @@ def read_table(
 
 def _is_filled(row: list[str]) -> bool:
     """A line of dashes or other marks alone is as good as blank."""
-    return any(letter.isalnum() or letter == _ILLEGIBLE for letter in "".join(row))
+    return bool(_FILLING.search("".join(row)))

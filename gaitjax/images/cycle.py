@@ -42,7 +42,7 @@ def packed_period(words: UInt32[Array, "words height width"], valid: UInt32[Arra
     power = jnp.square(unpack(pixels) - packed_energies(words, valid).gei.ravel()).sum(axis=1)
     total = ((power + power[later]) * paired).sum(axis=1)
 
-    padded = jnp.pad(pixels, ((0, lags[-1] // FRAMES_PER_WORD + 1), (0, 0)))
+    padded = jnp.pad(pixels, ((0, int(lags[-1]) // FRAMES_PER_WORD + 1), (0, 0)))
     starts = lags[:, None] + FRAMES_PER_WORD * np.arange(len(words))
     shifted = jax.vmap(jax.vmap(partial(window, padded)))(starts)
     differing = jax.lax.population_count((pixels ^ shifted) & jax.vmap(pack)(paired)[..., None]).sum(axis=(1, 2))

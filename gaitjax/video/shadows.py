@@ -67,8 +67,9 @@ def evident(picture: Picture, expected: Picture, dimming: np.ndarray, body: np.n
 
 def joined(mask: np.ndarray, seeds: np.ndarray | slice) -> Bool[np.ndarray, "h w"]:
     """The pixels of each piece of `mask`, or of the ground around them, that `seeds` picks any of."""
-    count, pieces = cv2.connectedComponents(mask)
-    return (np.bincount(pieces[seeds].ravel(), minlength=count) > 0)[np.asarray(pieces, np.intp)]
+    count, labels = cv2.connectedComponents(mask)
+    pieces = np.asarray(labels, np.intp)
+    return (np.bincount(pieces[seeds].ravel(), minlength=count) > 0)[pieces]
 
 
 def lying_flat(body: np.ndarray, dimming: np.ndarray, centre: float, top: int, bottom: int) -> Bool[np.ndarray, "h w"]:

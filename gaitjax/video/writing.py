@@ -73,7 +73,7 @@ def retimed_masks(walk: Sighting, footage: str | Path) -> Iterator[Mask | None]:
     """A walk's masks at 25 frames a second, so that training and every answer see one tempo."""
     timing.check_rate(walk.fps, f"The frame rate of {footage}")
     copies = np.bincount(timing.nearest_frames(walk.frames, walk.fps / timing.FRAME_RATE))
-    for mask, times in zip(walk.masks(), copies, strict=False):
+    for mask, times in zip(walk.masks(), copies.tolist(), strict=False):
         yield from repeat(mask, times)
 
 
