@@ -81,7 +81,7 @@ def _decoding(files: Sequence[str]) -> float:
     from gaitjax.data.plain_png import read
 
     readers = (lambda file: cv2.imread(file, cv2.IMREAD_GRAYSCALE)), (lambda file: Image.open(file).load()), read
-    return min(_best(lambda each=each: all(each(file) is not None for file in files), 2) for each in readers)
+    return min(_best(lambda each=each: deque(map(each, files), 0), 2) for each in readers)
 
 
 def _best(work: Callable[[], object], turns: int = 5) -> float:

@@ -6,6 +6,7 @@ They take turns, so that a noisy machine slows them alike.
 import contextlib
 import multiprocessing
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -25,7 +26,7 @@ Entry = Callable[[], Job]
 """Loads the inputs, which is not timed, and returns the job that is. It must be picklable."""
 
 _WARM_SECONDS, _MOST_WARM_TURNS = 4, 7
-_LONG_SECONDS = 20  # a peer compiles nothing, so a turn this long need not be repeated
+_LONG_SECONDS = 38  # a peer compiles nothing, so a turn this long need not be repeated
 _PAUSE = 0.25  # for the last contestant's idle threads to stop spinning
 
 
@@ -61,7 +62,7 @@ def command(*arguments: Any) -> Job:
 
     def run() -> str:
         out = f"{tempfile.mkdtemp(dir=folder)}/out"
-        line = [sys.executable, *(str(each).replace("OUT", out) for each in arguments)]
+        line = [sys.executable, *(re.sub(r"(^|=)OUT$", lambda found: found[1] + out, str(each)) for each in arguments)]
         if (done := subprocess.run(line, capture_output=True, text=True)).returncode:
             raise RuntimeError(done.stderr)
         return out

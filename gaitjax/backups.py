@@ -21,12 +21,12 @@ _TRIES = 20
 
 @contextmanager
 def backed_up(workdir: Path, folder: Path, minutes: float) -> Iterator[None]:
-    """Restore `workdir` from `folder` if it is missing. Back it up every so many `minutes`, and on leaving."""
+    """Restore `workdir` from `folder` if it is missing or empty. Back it up every so many `minutes`, and on leaving."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # reports and models hold biometric data
     workdir.parent.mkdir(parents=True, exist_ok=True)
     files = folder / "even.zip", folder / "odd.zip"
     number, newest = max((_number_of(file), file) for file in files)
-    if number and not workdir.exists():
+    if number and not any(workdir.glob("*")):
         shutil.unpack_archive(newest, draft := Path(tempfile.mkdtemp(dir=workdir.parent)))
         draft.rename(workdir)
         logger.info("Restored backup %d from %s", number, newest)

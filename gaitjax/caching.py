@@ -15,12 +15,13 @@ import numpy as np
 
 from gaitjax import checkpoints, files, full_disk, hosts, journal, runtime
 from gaitjax.errors import InputError
+from gaitjax.sources import source_digest
 from gaitjax.stage import Examples, Inputs, Stage, State
 
 logger = logging.getLogger(__name__)
 
 _LIMIT, _USUAL_GB = "GAITJAX_FEATURES_GB", 20
-_DECIDING_CODE = ("images", "models", "numerics", "stages")
+_CODE = source_digest("checks", "images", "models", "numerics", "stages")
 
 
 def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
@@ -36,7 +37,7 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
             return stage.fit(key, train, validation)
         arguments = jax.random.key_data(key), train, validation
         with _entry("fit", [settings, _weights_stamp(settings)], arguments) as path:
-            with suppress(*files.UNREADABLE):
+            with suppress(*files.DAMAGE):
                 notes, state = json.loads((path / "journal.json").read_bytes()), checkpoints.load(path / "state")
                 logger.info("Reusing a network that was trained in the same way, from %s", path)
                 journal.record(**notes, from_cache=True)
@@ -51,7 +52,7 @@ def cached(stage: Stage, settings: dict[str, Any]) -> Stage:
         if hosts.several():
             return stage.apply(state, x)
         with _entry("apply", settings, (state, x)) as path:
-            with suppress(*files.UNREADABLE), np.load(path / "output.npz") as arrays:
+            with suppress(*files.DAMAGE), np.load(path / "output.npz") as arrays:
                 return arrays["output"]
             output = np.array(stage.apply(state, x))
             with files.replacing(path / "output.npz") as draft, draft.open("wb") as file:
@@ -67,8 +68,7 @@ def _entry(kind: str, settings: Any, arrays: Any) -> Iterator[Path]:
     leaves = [np.ascontiguousarray(leaf) for leaf in jax.tree.leaves(arrays)]
     shapes = [(leaf.shape, leaf.dtype.str) for leaf in leaves]
     arithmetic = jax.__version__, jax.default_backend(), jax.config.values["jax_default_matmul_precision"]
-    code = runtime.source_digest(*_DECIDING_CODE)
-    digest = hashlib.sha256(json.dumps([code, arithmetic, settings, shapes]).encode())
+    digest = hashlib.sha256(json.dumps([_CODE, arithmetic, settings, shapes]).encode())
     for leaf in leaves:
         digest.update(leaf.data)
     folder = runtime.cache_folder() / "features"

@@ -15,7 +15,7 @@ from gaitjax import full_disk
 from gaitjax.errors import InputError
 
 LOCK = ".lock"
-UNREADABLE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
+DAMAGE = (OSError, ValueError, KeyError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile)
 """What reading a damaged file can raise. One flipped bit can make a zip look encrypted, or point before its start."""
 
 

@@ -39,7 +39,10 @@ def refuse_other(folder: Path, config: dict[str, Any], data: str | None = None) 
     manifest = read_manifest(folder)
     if not _holds_work(folder):
         return
-    if changes := list(_differences(parts.with_later_settings(manifest["config"]), config)):
+    stored = parts.with_later_settings(manifest["config"])
+    if [each.get("data", {}).get("layout") for each in (stored, config)] == ["auto", "folders"]:
+        stored["data"]["layout"] = "folders"  # it only confirms the reading, or else the data's digest differs
+    if changes := list(_differences(stored, config)):
         listed = "; ".join(changes[:4])
         raise InputError(f"{folder} holds a run with a different config ({listed}). Choose another --workdir.")
     if data not in (None, manifest["data"]):

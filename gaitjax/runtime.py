@@ -3,9 +3,7 @@
 import atexit
 import contextlib
 import ctypes
-import functools
 import gc
-import hashlib
 import os
 import platform
 from pathlib import Path
@@ -21,23 +19,17 @@ def cache_folder() -> Path:
     return Path(os.environ.get("GAITJAX_CACHE") or default).expanduser().absolute()
 
 
-@functools.cache
-def source_digest(*packages: str) -> str:
-    """Of the code in some subpackages, to key what it has made: a checkout changes between releases."""
-    sources = sorted(file for package in packages for file in Path(__file__).with_name(package).rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()
-
-
 def configure(*, device_per_core: bool = True) -> None:
     """Tune this process as the commands do. Call it before the first JAX operation."""
     keep_freed_memory()  # before JAX starts any thread
     import jax
     import joblib
 
-    from gaitjax import compile_cache
+    from gaitjax import compile_cache, traces
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
         compile_cache.keep_in(cache_folder() / "compiled")
+    traces.folder = cache_folder() / "traced"
     chosen = jax.config.values["jax_num_cpu_devices"] > 0 or "device_count" in os.environ.get("XLA_FLAGS", "")
     if device_per_core and not chosen:
         # XLA runs a narrow convolution on one thread, so the cores are used by giving each a share of the batch.

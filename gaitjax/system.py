@@ -57,7 +57,7 @@ def stated_coverage(config: ConfigDict) -> float:
 def refuse_mirrors(config: ConfigDict) -> None:
     """For a task in which a walk and its mirror image have different labels."""
     for spec in (*parts.in_use(config.encoder), *parts.in_use(config.heads)):
-        flips = spec.get("augment", True) and spec.get("augmentation") and spec.augmentation.get("flip")
+        flips = spec.get("augment") in (None, True) and spec.get("augmentation") and spec.augmentation.get("flip")
         if flips or spec.get("mirror"):
             raise InputError(
                 "Views past 180 are mirror images of the others, and this config treats the two alike. "

@@ -14,17 +14,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from gaitjax.runtime import cache_folder, source_digest
+from gaitjax.sources import source_digest
 
-_TRACED_CODE = ("data", "images", "numerics")
+_CODE = source_digest("data", "images", "numerics")  # now, in case the files change after they were imported
 _SETTINGS = ("jax_enable_x64", "jax_default_matmul_precision")
+
+folder: Path | None = None
+"""Where traces are kept, once `runtime.configure` has said."""
 
 
 def kept_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`jax.jit` of a function of arrays, and of static keywords, whose code all lies in `_TRACED_CODE`.
-
-    The trace is kept only by a process that keeps its compiled programs.
-    """
+    """`jax.jit` of a function of arrays, and of static keywords, whose code all counts towards `_CODE`."""
     programs: dict[tuple, Callable[..., Any]] = {}
 
     @functools.wraps(function)
@@ -32,10 +32,9 @@ def kept_jit(function: Callable[..., Any]) -> Callable[..., Any]:
         key = tuple((array.shape, array.dtype) for array in arrays), tuple(static.items()), _settings()
         if key not in programs:
             programs[key] = jax.jit(functools.partial(function, **static))
-            if _keeping():
-                code = function.__name__, source_digest(*_TRACED_CODE), jax.__version__, jax.default_backend()
-                name = repr((key, code))
-                file = cache_folder() / "traced" / hashlib.sha256(name.encode()).hexdigest()
+            if folder:
+                name = repr((key, function.__name__, _CODE, jax.__version__, jax.default_backend()))
+                file = folder / hashlib.sha256(name.encode()).hexdigest()
                 programs[key] = jax.jit(_exported(file, programs[key], key[0]).call)
         return programs[key](*arrays)
 
@@ -56,7 +55,3 @@ def _exported(file: Path, program: Any, inputs: tuple[tuple[tuple[int, ...], np.
 
 def _settings() -> tuple:
     return tuple(getattr(jax.config, name) for name in _SETTINGS)
-
-
-def _keeping() -> bool:
-    return bool(jax.config.values["jax_compilation_cache_dir"])

@@ -59,3 +59,12 @@ def test_a_checkpoint_that_is_replaced_during_a_backup_is_not_lost(tmp_path, mon
         pass
     with zipfile.ZipFile(tmp_path / "drive" / "odd.zip") as archive:
         assert archive.namelist() == ["epoch_2"]
+
+
+def test_an_empty_workdir_is_restored_too(tmp_path):
+    with backed_up(tmp_path / "old", tmp_path / "drive", 10):
+        (tmp_path / "old").mkdir()
+        (tmp_path / "old" / "state").write_text("kept")
+    (tmp_path / "new").mkdir()
+    with backed_up(tmp_path / "new", tmp_path / "drive", 10):
+        assert (tmp_path / "new" / "state").read_text() == "kept"

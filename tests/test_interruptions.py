@@ -17,7 +17,7 @@ import jax
 import numpy as np
 import pytest
 
-from gaitjax import checkpoints, config, experiment, files, sweep
+from gaitjax import checkpoints, config, experiment, files, runs, sweep
 from gaitjax.caching import cached
 from gaitjax.errors import InputError
 from gaitjax.full_disk import NoRoomError
@@ -220,3 +220,12 @@ def test_a_folder_takes_its_name_only_once_it_is_whole(tmp_path):
         draft.mkdir()
         (draft / "file").touch()
     assert sorted(tmp_path.rglob("*")) == [tmp_path / "new", tmp_path / "new/file"]
+
+
+def test_a_run_goes_on_when_its_folders_are_confirmed_as_read(tmp_path):
+    files.write_json(tmp_path / runs.MANIFEST, {"format": 1, "config": {"data": {"layout": "auto"}}, "data": "same"})
+    (tmp_path / runs.RESULTS).touch()
+    runs.refuse_other(tmp_path, {"data": {"layout": "folders"}}, "same")
+    for layout, data in ("folders", "other"), ("casia_b", "same"):
+        with pytest.raises(InputError, match="Choose another --workdir"):
+            runs.refuse_other(tmp_path, {"data": {"layout": layout}}, data)

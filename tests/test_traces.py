@@ -9,8 +9,7 @@ from gaitjax.traces import kept_jit
 @pytest.fixture
 def traced(tmp_path, monkeypatch):
     """The shapes for which `scaled` was traced, and a way to call it as a new process would."""
-    monkeypatch.setenv("GAITJAX_CACHE", str(tmp_path))
-    monkeypatch.setattr("gaitjax.traces._keeping", lambda: True)
+    monkeypatch.setattr("gaitjax.traces.folder", tmp_path / "traced")
     shapes = []
 
     def scaled(x, *, by):
@@ -39,6 +38,6 @@ def test_a_torn_trace_or_changed_code_is_traced_again(traced, tmp_path, monkeypa
     call(3, 2)
     call(3, 2)
     assert len(shapes) == 2
-    monkeypatch.setattr("gaitjax.traces.source_digest", lambda *folders: "edited")
+    monkeypatch.setattr("gaitjax.traces._CODE", "edited")
     call(3, 2)
     assert len(shapes) == 3

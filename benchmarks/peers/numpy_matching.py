@@ -23,7 +23,7 @@ def all_figures(people: int) -> Callable:
 
     def run() -> list[float]:
         same_view_ranks, ranks, top_matches, genuine, impostor = [], [], [], [], []
-        for differ, distances in _view_pairs(gallery, probes, views, same_view=True):
+        for differ, distances in _view_pairs(gallery, probes, views, in_full=True):
             own = distances.diagonal().copy()
             (ranks if differ else same_view_ranks).append(np.count_nonzero(distances <= own[:, None], axis=1))
             top_matches.append(distances.argmin(axis=1))
@@ -44,12 +44,16 @@ def _equal_error_rate(genuine: np.ndarray, impostor: np.ndarray) -> float:
 
 
 def _view_pairs(
-    gallery: np.ndarray, probes: np.ndarray, views: np.ndarray, same_view: bool = False
+    gallery: np.ndarray, probes: np.ndarray, views: np.ndarray, in_full: bool = False
 ) -> Iterator[tuple[bool, np.ndarray]]:
-    """Whether the views differ, and their squared distances."""
+    """Whether the views differ, and their squared distances. Rank-1 alone needs neither the same view nor |a|^2."""
     for gallery_view in range(inputs.VIEWS):
         b = gallery[views == gallery_view]
         for probe_view in range(inputs.VIEWS):
-            if same_view or probe_view != gallery_view:
+            if in_full or probe_view != gallery_view:
                 a = probes[views == probe_view]
-                yield probe_view != gallery_view, (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T
+                distances = (-2 * a) @ b.T
+                distances += (b * b).sum(axis=1)
+                if in_full:
+                    distances += (a * a).sum(axis=1)[:, None]
+                yield probe_view != gallery_view, distances

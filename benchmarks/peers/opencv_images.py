@@ -19,6 +19,7 @@ import numpy as np
 from gaitjax.runtime import keep_freed_memory
 
 SIZE = 100
+_WALKS: list[tuple[Path | np.ndarray, int]] = []  # which forked workers inherit
 
 
 def plain_cei(frames: np.ndarray) -> np.ndarray:
@@ -47,20 +48,26 @@ def edge(image: np.ndarray) -> np.ndarray:
 
 
 def fused_images(make_cei: Callable, files: list[Path], periods: list[int], from_disk: bool) -> Callable:
-    """The CEI of whole cycles, fused with its Hu moments, from one array of aligned frames a walk."""
-    held = [] if from_disk else list(map(np.load, files))
+    """The CEI of whole cycles, fused with its Hu moments, from one array of aligned frames a walk, on all cores."""
+    cores = os.process_cpu_count()
+    _WALKS[:] = zip(files if from_disk else map(np.load, files), periods, strict=True)
+    cv2.setNumThreads(1)
+    pool = multiprocessing.get_context("fork").Pool(cores)
+    shares = [slice(len(files) * at // cores, len(files) * (at + 1) // cores) for at in range(cores)]
+    return lambda: pool.map(partial(_fused, make_cei), shares)[0]
 
-    def run() -> np.ndarray:
-        fused = []
-        for frames, period in zip(held or map(np.load, files), periods, strict=True):
-            spare = len(frames) % period if 0 < period <= len(frames) else 0
-            cei = make_cei(frames[spare // 2 :][: len(frames) - spare])
-            hu = cv2.HuMoments(cv2.moments(cei))
-            level = min(abs(np.mean(np.sign(hu) * np.log10(np.abs(hu) + 1e-300))), 255)
-            fused.append(cv2.convertScaleAbs(cei, alpha=0.5, beta=level / 2))
-        return np.stack(fused)[:100]
 
-    return run
+def _fused(make_cei: Callable, share: slice) -> np.ndarray:
+    """Only a few images are sent back, to be checked."""
+    fused = []
+    for walk, period in _WALKS[share]:
+        frames = np.load(walk) if isinstance(walk, Path) else walk
+        spare = len(frames) % period if 0 < period <= len(frames) else 0
+        cei = make_cei(frames[spare // 2 :][: len(frames) - spare])
+        hu = cv2.HuMoments(cv2.moments(cei))
+        level = min(abs(np.mean(np.sign(hu) * np.log10(np.abs(hu) + 1e-300))), 255)
+        fused.append(cv2.convertScaleAbs(cei, alpha=0.5, beta=level / 2))
+    return np.stack(fused)[:100]
 
 
 def aligned(file: str) -> np.ndarray | None:

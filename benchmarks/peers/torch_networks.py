@@ -1,4 +1,4 @@
-"""The age CNN, the backbones and the strip network in channels-last PyTorch. Each job returns its weights' count."""
+"""The age CNN, the backbones and the strip network in channels-last PyTorch."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -67,8 +67,14 @@ def backbone_model(name: str) -> nn.Module:
 
 
 def backbone(name: str, shape: tuple[int, ...], training: bool) -> Callable:
-    """Training is the gradient of every weight. Batch norm is frozen."""
-    model = _placed(backbone_model(name))
+    """Training is the gradient of every weight. Batch norm is frozen, and for inference folded into the kernels."""
+    model = backbone_model(name)
+    for block in () if training else list(model.modules()):
+        for (first, convolution), (second, norm) in pairwise(list(block.named_children())):
+            if isinstance(norm, nn.BatchNorm2d):  # timm's holds the activation too
+                setattr(block, first, nn.utils.fuse_conv_bn_eval(convolution, norm))
+                setattr(block, second, norm.act)
+    model = _placed(model)
     batches = torch.from_numpy(inputs.colour_batches(shape)).permute(0, 1, 4, 2, 3).to(DEVICE)
 
     def run() -> None:

@@ -7,7 +7,7 @@
 {1: 0.5, 5: 1.0, 10: 1.0}
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -15,7 +15,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from gaitjax.errors import InputError
-from gaitjax.evaluation.matchers import Matcher
+from gaitjax.evaluation.matchers import Enrolled, Matcher
+from gaitjax.numerics import linalg
 from gaitjax.numerics.blocks import block_rows, spans
 from gaitjax.numerics.threads import on_all_cores
 from gaitjax.stage import Inputs
@@ -99,7 +100,8 @@ def cross_view(matcher: Matcher, gallery: Walks, probes: Walks) -> Matches:
             return _tally(found, candidates, own[span], probes.subjects[span], sampled, random)
 
         parts = list(spans(count, block_rows(len(candidates))))
-        blocks = on_all_cores(tally, parts, random.spawn(len(parts)))
+        each: Callable = on_all_cores if isinstance(distances, Enrolled) and not linalg.accelerated() else map
+        blocks = each(tally, parts, random.spawn(len(parts)))
         return [np.concatenate(field) for field in zip(*blocks, strict=True)]
 
     by_view = list(map(against, views))

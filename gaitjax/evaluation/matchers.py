@@ -1,8 +1,7 @@
 """Ways of measuring how far probes lie from an enrolled gallery."""
 
-import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,10 +18,21 @@ METRICS = ("euclidean", "cosine", "parts")
 Distances = Callable[[Inputs], Float[np.ndarray, "probes candidates"]]
 
 Matcher = Callable[[Inputs, np.ndarray], tuple[np.ndarray, Distances]]
-"""Enrols rows and their subjects. Returns each candidate's subject, and a function from probes to a fresh array.
+"""Enrols rows and their subjects. Returns each candidate's subject, and a function from probes to a fresh array."""
 
-Several threads may call that function at once.
-"""
+
+class Enrolled(NamedTuple):
+    """The distances to a gallery. Unlike a stage, this may be called from several threads at once."""
+
+    metric: str
+    centre: np.ndarray
+    terms: list[Any]
+    copies: np.ndarray | None
+
+    def __call__(self, probes: Inputs) -> np.ndarray:
+        found = _distances(placed(features(probes, len(self.centre))), self.centre, self.terms, self.metric)
+        found = np.require(found, requirements="W")
+        return found if self.copies is None else found[:, self.copies]
 
 
 def by_distance(metric: str = "euclidean") -> Matcher:
@@ -39,14 +49,7 @@ def by_distance(metric: str = "euclidean") -> Matcher:
         parts = gallery.shape[1] if metric == "parts" else 1
         rows, copies = _distinct(features(gallery))
         centre = mean_and_variance(rows)[0]
-        enrolled = placed(_gallery_terms(rows, centre, metric, parts))
-
-        def distances(probes: Inputs) -> np.ndarray:
-            found = _distances(placed(features(probes, len(centre))), centre, enrolled, metric)
-            found = np.require(found, requirements="W")
-            return found if copies is None else found[:, copies]
-
-        return subjects, distances
+        return subjects, Enrolled(metric, centre, placed(_gallery_terms(rows, centre, metric, parts)), copies)
 
     return enrol
 
@@ -60,13 +63,7 @@ def by_classifier(stage: Stage, key: jax.Array) -> Matcher:
             return people, lambda probes: np.zeros((len(jax.tree.leaves(probes)[0]), 1), np.float32)
         train = Examples(gallery, labels, labels, len(people))
         state = stage.fit(key, train, train.take(slice(0)))
-        one_at_a_time = threading.Lock()  # a stage need not be safe to call from several threads
-
-        def distances(probes: Inputs) -> np.ndarray:
-            with one_at_a_time:
-                return np.nan_to_num(-np.asarray(stage.apply(state, probes), np.float32), nan=np.nan)
-
-        return people, distances
+        return people, lambda probes: np.nan_to_num(-np.asarray(stage.apply(state, probes), np.float32), nan=np.nan)
 
     return enrol
 

@@ -1,5 +1,6 @@
 """A gallery on disk: a folder that only its owner can open, with one file that is replaced whole. Needs no JAX."""
 
+import errno
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -83,9 +84,9 @@ def read(gallery: str | Path, encoder: dict[str, str] | None = None) -> Gallery:
                     raise ValueError
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"There is no gallery at {gallery}. `gaitjax enroll` makes one.") from None
-    except PermissionError:
-        raise
-    except files.UNREADABLE:
+    except files.DAMAGE as error:
+        if isinstance(error, OSError) and error.errno != errno.EINVAL:  # the disk's fault, and not the file's
+            raise
         raise InputError(f"{file} is damaged, or not gaitjax's. Restore it from a copy, or enrol afresh.") from None
     files.refuse_newer(gallery, version, FORMAT)
     if encoder and encoder["digest"] != found.encoder["digest"]:

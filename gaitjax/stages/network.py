@@ -95,7 +95,7 @@ def network(
         def mean_loss(weights: Weights, key: Array, batch: tuple[Array, Array, Array]) -> Array:
             x, targets, importance = as_float(batch[0]), jax.nn.one_hot(batch[1], classes), batch[2]
             keys = jax.random.split(key)
-            if augmentation and augment is not False:
+            if augmentation and (augment or augment is None):
                 x = jax.vmap(augmentation)(jax.random.split(keys[0], len(x)), x)
             logits = with_weights(partial(model, x.shape[1:], classes), weights)(x, keys[1])
             return (importance * _LOSSES[loss](logits, targets)).mean()

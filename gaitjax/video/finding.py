@@ -6,7 +6,6 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from gaitjax.errors import InputError
 from gaitjax.video import background
@@ -21,8 +20,6 @@ from gaitjax.video.tracking import Track, Tracker
 _LONGEST_SECONDS = 20  # of a track that is held in memory
 _AHEAD = 8  # pictures
 _TIMES_LISTED = 5
-
-_Item = TypeVar("_Item")
 
 _log = logging.getLogger(__name__)
 
