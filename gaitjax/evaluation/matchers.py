@@ -1,7 +1,8 @@
 """Ways of measuring how far probes lie from an enrolled gallery."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,7 +22,8 @@ Matcher = Callable[[Inputs, np.ndarray], tuple[np.ndarray, Distances]]
 """Enrols rows and their subjects. Returns each candidate's subject, and a function from probes to a fresh array."""
 
 
-class Enrolled(NamedTuple):
+@dataclass(frozen=True)
+class Enrolled:
     """The distances to a gallery. Unlike a stage, this may be called from several threads at once."""
 
     metric: str

@@ -23,7 +23,7 @@ def accelerated() -> bool:
 
 def placed(tree: Any) -> Any:
     """The arrays on the accelerator if there is one, else in NumPy. Traced values are left alone."""
-    place: Callable = jnp.asarray if accelerated() else np.asarray
+    place: Any = jnp.asarray if accelerated() else np.asarray
     return jax.tree.map(lambda x: x if isinstance(x, jax.core.Tracer) else place(x), tree)
 
 
