@@ -273,7 +273,7 @@ def test_weights_that_the_last_step_ruined_give_no_score(ou_mvlp, tmp_path):
 @pytest.mark.parametrize("zeros", [np.zeros, jnp.zeros])
 def test_running_out_of_memory_is_a_message(zeros, capsys):
     with jax.default_device(jax.devices("cpu")[0]):
-        assert console.guarded(lambda: zeros((2**29, 2**29)).sum().item()) == 2  # more than can be addressed
+        assert console.guarded(lambda: zeros((2**23, 2**23)).sum().item()) == 2  # more than can be addressed
     assert capsys.readouterr().err.startswith("error: Out of memory (")
     with pytest.raises(RuntimeError, match="another fault"):
         console.guarded(mock.Mock(side_effect=RuntimeError("another fault")))
