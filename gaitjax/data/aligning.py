@@ -86,7 +86,8 @@ def _stacks(masks: Iterable[np.ndarray | None]) -> Iterator[tuple[np.ndarray, li
                 stack = np.zeros((FRAMES_PER_WORD // 8, *(canvas := mask.shape)), np.uint8)
             elif mask.shape != canvas:  # rounded up, so that a few programs serve frames of every size
                 canvas = tuple(-(-np.maximum(canvas, mask.shape) // _CANVAS_STEP) * _CANVAS_STEP)
-                stack = np.pad(stack, [(0, 0), *((0, more) for more in np.subtract(canvas, stack.shape[1:]))])
+                if canvas != stack.shape[1:]:
+                    stack = np.pad(stack, [(0, 0), *((0, more) for more in np.subtract(canvas, stack.shape[1:]))])
             height, width = mask.shape
             stack[time // 8, :height, :width] |= np.asarray(mask, bool).view(np.uint8) * _BITS[time % 8]
         if not shapes:
